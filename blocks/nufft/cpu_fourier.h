@@ -7,9 +7,9 @@
 #include <vector>
 
 #include "blocks/kit/fft_engine.h"
+#include "blocks/kit/window.h"
 #include "blocks/nufft/cpu_team.h"
 #include "blocks/nufft/geometry.h"
-#include "blocks/nufft/window.h"
 #include "fringe/buffer.h"
 
 namespace fringe::nufft {

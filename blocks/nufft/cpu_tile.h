@@ -5,8 +5,8 @@
 #include <cstdint>
 #include <span>
 
+#include "blocks/kit/window.h"
 #include "blocks/nufft/geometry.h"
-#include "blocks/nufft/window.h"
 #include "fringe/buffer.h"
 
 namespace fringe::nufft {

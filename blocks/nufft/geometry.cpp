@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <limits>
 
-#include "blocks/nufft/window.h"
+#include "blocks/kit/window.h"
 #include "fringe/error.h"
 #include "fringe/rational.h"
 

@@ -3,9 +3,9 @@
 
 #include <memory>
 
+#include "blocks/kit/window.h"
 #include "blocks/nufft/geometry.h"
 #include "blocks/nufft/gpu_strips.h"
-#include "blocks/nufft/window.h"
 #include "fringe/buffer.h"
 #include "fringe/dtype.h"
 

@@ -1,9 +1,9 @@
 // Between sorted points and the fine grid on the GPU.
 #pragma once
 
+#include "blocks/kit/window.h"
 #include "blocks/nufft/engine.h"
 #include "blocks/nufft/gpu_strips.h"
-#include "blocks/nufft/window.h"
 #include "fringe/dtype.h"
 
 namespace fringe::nufft {

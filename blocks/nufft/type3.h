@@ -4,8 +4,8 @@
 #include <optional>
 #include <vector>
 
+#include "blocks/kit/window.h"
 #include "blocks/nufft/engine.h"
-#include "blocks/nufft/window.h"
 #include "fringe/nufft.h"
 
 namespace fringe::nufft {

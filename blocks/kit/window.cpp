@@ -1,4 +1,4 @@
-#include "blocks/nufft/window.h"
+#include "blocks/kit/window.h"
 
 #include <cmath>
 #include <functional>

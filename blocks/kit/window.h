@@ -1,4 +1,4 @@
-// The function that spreads a point over its neighbouring cells.
+// The function that spreads a point over its neighbouring cells, for the NUFFT and the imager.
 #pragma once
 
 #include <cstdint>
