@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
 
@@ -32,7 +33,27 @@ bool rename_file(const std::string& from, const std::string& to, bool replace) {
   return true;
 }
 
+// Of a folder, that of its largest file.
+std::uintmax_t size_of_file(const std::string& path) {
+  std::error_code ignored;
+  if (!fs::is_directory(path, ignored)) return fs::file_size(path, ignored);
+  std::uintmax_t largest = 0;
+  for (const fs::directory_entry& entry : fs::directory_iterator(path, ignored)) {
+    if (entry.is_regular_file(ignored)) largest = std::max(largest, entry.file_size(ignored));
+  }
+  return largest;
+}
+
 }  // namespace
+
+void remove_output(const std::string& path, const std::string& mark) {
+  if (fs::is_directory(fs::symlink_status(path))) {
+    for (const fs::directory_entry& entry : fs::directory_iterator(path)) {
+      if (entry.path().filename() != mark) fs::remove_all(entry.path());
+    }
+  }
+  fs::remove_all(path);
+}
 
 PartialFile::PartialFile(const detail::ClaimedOutput& output, const std::string& path,
                          IfTaken if_taken)
@@ -49,7 +70,7 @@ PartialFile::PartialFile(const detail::ClaimedOutput& output, const std::string&
 
 PartialFile::~PartialFile() {
   std::error_code ignored;
-  if (working_ && fs::file_size(working_path_, ignored) == 0) fs::remove(working_path_, ignored);
+  if (working_ && fs::is_empty(working_path_, ignored)) fs::remove(working_path_, ignored);
   writer_.claims->release(path_);
 }
 
@@ -70,6 +91,12 @@ void PartialFile::take_another(const std::string& objection) {
 void PartialFile::begin_again() {
   name(path_);
   if (working_path_ == path_) return;
+  if (!writer_.folder_mark.empty()) {
+    remove_output(working_path_, writer_.folder_mark);
+    if (mkdir(working_path_.c_str(), 0777) != 0) fail_to(concat("create '", working_path_, "'"));
+    working_ = true;
+    return;
+  }
   // What an earlier run left may be written over, but not a file that it is a link to.
   const fs::file_status left = fs::symlink_status(working_path_);
   if (fs::exists(left) && (!fs::is_regular_file(left) || fs::hard_link_count(working_path_) > 1)) {
@@ -86,8 +113,7 @@ std::int64_t PartialFile::room() const {
   if (!working_) return bytes;
   if (rlimit limit{};
       getrlimit(RLIMIT_FSIZE, &limit) == 0 && std::cmp_less(limit.rlim_cur, bytes)) {
-    std::error_code ignored;
-    bytes = static_cast<std::int64_t>(limit.rlim_cur - fs::file_size(working_path_, ignored));
+    bytes = static_cast<std::int64_t>(limit.rlim_cur - size_of_file(working_path_));
   }
   if (struct statvfs disk{}; statvfs(working_path_.c_str(), &disk) == 0 && disk.f_blocks > 0) {
     bytes = std::min(bytes, static_cast<std::int64_t>(disk.f_bavail * disk.f_frsize));
@@ -116,6 +142,13 @@ void PartialFile::finish(bool complete) {
   }
   const bool is_input = !is_own && writer_.claims->reads(path_);
   bool replace = is_own || (may_replace_ && !is_input && fs::is_regular_file(path_));
+  // A folder cannot be renamed onto another.
+  if (const std::string& mark = writer_.folder_mark; !mark.empty()) {
+    if (may_replace_ && !is_input && !writer_.claims->object_to_replacing(path_, writer_)) {
+      remove_output(path_, mark);
+    }
+    replace = false;
+  }
   while (!rename_file(working_path_, path_, std::exchange(replace, false))) {
     take_another(is_input ? "is also an input" : "now exists");
   }

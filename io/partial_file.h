@@ -1,7 +1,8 @@
 // One output, from the claim on its name until it is whole.
 //
 // It is written as NAME.partial and renamed at the end, so an older NAME stays safe meanwhile, and
-// other programs can tell a finished file by its name.
+// other programs can tell a finished file by its name. It is a folder if its writer has a
+// folder_mark.
 #pragma once
 
 #include <cstdint>
@@ -56,5 +57,9 @@ class PartialFile {
   std::optional<detail::FileId> finished_;
   std::filesystem::file_time_type finished_at_;
 };
+
+/// Removes a file or a folder. A folder's `mark` goes last, so that what an interruption leaves can
+/// still be told for what it was.
+void remove_output(const std::string& path, const std::string& mark);
 
 }  // namespace fringe

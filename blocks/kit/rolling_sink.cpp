@@ -47,7 +47,10 @@ struct ValueType<detail::FileSize> {
 
 class RollingSink::Files {
  public:
-  Files(RollingSink& sink, const char* path_doc) : sink_(sink), path_(&sink, path_doc) {}
+  Files(RollingSink& sink, const char* path_doc, const char* folder_mark)
+      : sink_(sink), path_(&sink, path_doc) {
+    path_.writer.folder_mark = folder_mark;
+  }
 
   void plan();
   void start();
@@ -275,7 +278,9 @@ void RollingSink::Files::close() {
     sink_.warn("no frame arrived, so no file was written");
 }
 
-RollingSink::RollingSink(const char* path_doc) : files_(std::make_unique<Files>(*this, path_doc)) {}
+RollingSink::RollingSink(const char* path_doc) : RollingSink(path_doc, "") {}
+RollingSink::RollingSink(const char* path_doc, const char* folder_mark)
+    : files_(std::make_unique<Files>(*this, path_doc, folder_mark)) {}
 RollingSink::~RollingSink() = default;
 
 bool RollingSink::follow(bool new_sequence) {

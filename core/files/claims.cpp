@@ -137,6 +137,25 @@ bool Claims::reads(const std::string& path) const {
   return id && inputs_.contains(*id);
 }
 
+// Whatever the folder holds would go with it.
+Objection Claims::object_to_folder(const std::string& folder, const FileWriter& writer) const {
+  for (const auto& [name, claim] : claims_) {
+    if (name.starts_with(folder + "/")) return concat("'", claim.writer, "' writes into");
+  }
+  std::error_code ignored;
+  if (!fs::is_directory(folder, ignored) || fs::is_empty(folder, ignored)) return std::nullopt;
+  if (!fs::exists(fs::path(folder) / writer.folder_mark, ignored)) {
+    return concat("would replace the folder ", folder,
+                  ", and that holds other things than this block writes; choose another name");
+  }
+  for (const auto& entry : fs::recursive_directory_iterator(folder, ignored)) {
+    if (const auto id = file_id(entry.path()); id && inputs_.contains(*id)) {
+      return concat("holds the input ", entry.path().string(), "; choose another name");
+    }
+  }
+  return std::nullopt;
+}
+
 Objection Claims::object(const std::string& path, const FileWriter& writer) const {
   const std::string real = real_path(path);
   const std::string partial = real + partial_suffix;
@@ -145,7 +164,21 @@ Objection Claims::object(const std::string& path, const FileWriter& writer) cons
     return id && inputs_.contains(*id);
   };
   std::error_code ignored;
-  if (fs::is_directory(path, ignored)) return "is a folder; give it a file name";
+  if (!writer.folder_mark.empty()) {
+    if (is_stream(path)) return "is a pipe or a device; name a folder that may be made";
+    for (const std::string& folder : {real, partial}) {
+      if (Objection objection = object_to_folder(folder, writer)) return objection;
+    }
+  } else if (fs::is_directory(path, ignored)) {
+    return "is a folder; give it a file name";
+  }
+  for (fs::path above = fs::path(real).parent_path(); above.has_filename();
+       above = above.parent_path()) {
+    const auto claim = claims_.find(
+        above.extension() == partial_suffix ? above.parent_path() / above.stem() : above);
+    if (claim != claims_.end())
+      return concat("lies within what '", claim->second.writer, "' writes");
+  }
   if (fs::is_character_file(path, ignored)) return std::nullopt;  // Such as /dev/null.
   if (is_input(path)) return "is also an input; choose another name";
   if (is_input(partial)) {
@@ -165,7 +198,7 @@ Objection Claims::object(const std::string& path, const FileWriter& writer) cons
   }
   // A pipe holds nothing that could be lost.
   if (writer.may_replace || fs::is_fifo(path, ignored)) return std::nullopt;
-  if (fs::exists(fs::symlink_status(partial, ignored)) && fs::file_size(partial, ignored) != 0) {
+  if (fs::exists(fs::symlink_status(partial, ignored)) && !fs::is_empty(partial, ignored)) {
     return concat("an unfinished run has begun as ", path, partial_suffix,
                   "; finish that with `fringe recover`, or use --force to replace it");
   }
@@ -206,6 +239,11 @@ std::string Claims::take_another(const std::string& path, const FileWriter& writ
     const std::string other = tagged_path(path, concat("_", number));
     if (!is_stream(other) && !take(other, {.name = writer.name})) return other;
   }
+}
+
+Objection Claims::object_to_replacing(const std::string& folder, const FileWriter& writer) const {
+  const std::scoped_lock lock(runs().mutex);
+  return object_to_folder(real_path(folder), writer);
 }
 
 void Claims::release(const std::string& path) {

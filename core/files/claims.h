@@ -3,7 +3,8 @@
 // Whatever opens a file for reading calls note_read(). Whatever writes one first asks the run's
 // Claims for the name. That is refused if the file is an input, under any name or link; if another
 // writer of this run or of another has it; or if it exists and the user has not asked to replace
-// it. A claim on NAME includes NAME.partial, under which the file is written.
+// it. A claim on NAME includes NAME.partial, under which the file is written. An output that is a
+// folder, as a Measurement Set is, also claims all that lies in it.
 #pragma once
 
 #include <sys/types.h>
@@ -52,6 +53,8 @@ struct FileWriter {
   std::function<void(const std::string&)> warn = {};
   /// Whether the run is draining or aborted. Only the block's own thread may ask.
   std::function<bool()> stopping = [] { return false; };
+  /// For an output that is a folder: a file that every such folder holds. No other is replaced.
+  std::string folder_mark = {};
 };
 
 /// The `path` of a sink that claims each file as it begins it. For a plain OutputFile, the runtime
@@ -60,7 +63,7 @@ class ClaimedOutput : public OutputFile {
  public:
   using OutputFile::OutputFile;
 
-  FileWriter writer;  ///< Filled in by the planner.
+  FileWriter writer;  ///< Filled in by the planner, but for its folder_mark.
 };
 
 /// Why a name cannot be had, as the end of "out.h5, which ...". None if it can.
@@ -84,6 +87,9 @@ class Claims {
   [[nodiscard]] Objection take(const std::string& path, const FileWriter& writer);
   /// Takes the first of NAME_2.EXT, NAME_3.EXT and so on that holds no file, and returns it.
   [[nodiscard]] std::string take_another(const std::string& path, const FileWriter& writer);
+  /// For a folder that is taken: whether what it has come to hold meanwhile forbids replacing it.
+  [[nodiscard]] Objection object_to_replacing(const std::string& folder,
+                                              const FileWriter& writer) const;
   /// Lets other runs have the name again.
   void release(const std::string& path);
   void release_all(const std::string& writer);
@@ -97,6 +103,8 @@ class Claims {
 
   friend std::vector<std::string> note_read(const std::string& path);
   [[nodiscard]] Objection object(const std::string& path, const FileWriter& writer) const;
+  [[nodiscard]] Objection object_to_folder(const std::string& folder,
+                                           const FileWriter& writer) const;
 
   bool listening_ = true;
   std::set<FileId> inputs_;

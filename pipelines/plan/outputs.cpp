@@ -25,9 +25,13 @@ std::vector<OutputFile*> output_files(const Node& node) {
 
 FileWriter writer_of(const Graph& graph, const Node& node, const OutputFile& file) {
   BlockState& block = node.state();
-  return {graph.claims.get(), block.name, file.may_overwrite(),
+  const auto* claimed = dynamic_cast<const ClaimedOutput*>(&file);
+  return {graph.claims.get(),
+          block.name,
+          file.may_overwrite(),
           [&block](const std::string& message) { block.warn(message); },
-          [&block] { return !block.sleep_until(std::chrono::steady_clock::now()); }};
+          [&block] { return !block.sleep_until(std::chrono::steady_clock::now()); },
+          claimed != nullptr ? claimed->writer.folder_mark : ""};
 }
 
 void require_free(const OutputFile& file, const Objection& objection) {
@@ -84,7 +88,15 @@ std::string note_inputs(const Graph& graph, const Description& description) {
 }  // namespace
 
 void resolve_outputs(const Node& node, const PipelineOptions& options) {
-  for (OutputFile* file : output_files(node)) file->resolve(options.output_dir, options.force);
+  for (OutputFile* file : output_files(node)) {
+    // A shell completes the name of a folder with a slash.
+    const auto* claimed = dynamic_cast<const ClaimedOutput*>(file);
+    if (claimed != nullptr && !claimed->writer.folder_mark.empty() && (**file).ends_with('/')) {
+      const Value* given = node.description.settings.find(file->info().name);
+      file->assign(Value(fs::path(**file).parent_path().string(), given->where()));
+    }
+    file->resolve(options.output_dir, options.force);
+  }
 }
 
 void reserve_outputs(const Graph& graph, const Description& description) {

@@ -35,6 +35,9 @@ class RollingSink : public Block {
 
   /// `path_doc` describes the parameter `path`.
   explicit RollingSink(const char* path_doc);
+  /// For a format whose files are folders, which open_file() finds empty. It must put a file called
+  /// `folder_mark` there: `overwrite` replaces no folder without it.
+  RollingSink(const char* path_doc, const char* folder_mark);
 
   [[nodiscard]] virtual const InputPort& input() const = 0;
   /// In place of plan(): checks the input. Returns the most bytes that a frame adds to a file.
