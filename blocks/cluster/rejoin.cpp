@@ -2,40 +2,19 @@
 
 #include <algorithm>
 
-#include "core/ranks/message.h"
+#include "core/ranks/spec_message.h"
 #include "fringe/labels.h"
 
 namespace fringe {
 
 using detail::Message;
 
-// NOLINTBEGIN(misc-use-internal-linkage): Message finds these beside their types.
-void carry(Message& message, Axis& axis) {
-  message(axis.name, axis.size, axis.coordinates, axis.unit, axis.offset);
-}
-void carry(Message& message, Band& band) {
-  message(band.frequencies_hz, band.channel_width_hz, band.sideband);
-}
-void carry(Message& message, SkyPosition& position) {
-  message(position.ra_rad, position.dec_rad, position.name);
-}
-void carry(Message& message, Antenna& antenna) {
-  message(antenna.name, antenna.number, antenna.enu_m);
-}
-/// Only its labels.
-void carry(Message& message, Spec& spec) {
-  Telescope table = spec.telescope ? *spec.telescope : Telescope{};
-  message(spec.axes, spec.band, spec.baselines, spec.products, spec.phase_center,
-          spec.cables_corrected, spec.attributes, table.antennas, table.feeds, table.x_orientation);
-  if (!table.antennas.empty()) spec.telescope = std::make_shared<Telescope>(std::move(table));
-}
-
 namespace cluster {
 
+// NOLINTNEXTLINE(misc-use-internal-linkage): Message finds it beside its type.
 void carry(Message& message, Part& part) {
   message(part.shape, part.share, part.scale, part.labels);
 }
-// NOLINTEND(misc-use-internal-linkage)
 
 namespace {
 

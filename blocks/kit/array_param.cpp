@@ -6,6 +6,8 @@
 #include <ios>
 
 #include "blocks/kit/gains.h"
+#include "fringe/cells.h"
+#include "fringe/finding.h"
 #include "fringe/labels.h"
 #include "io/hdf5/hdf5.h"
 
@@ -106,7 +108,26 @@ void fold_complex_axis(Array& array) {
   }
 }
 
+// What is missing or flagged becomes NaN.
+Array from_finding(const Value& value, bool finite) {
+  const Finding& finding = *value.finding();
+  const Spec& spec = *finding.spec;
+  if (spec.records) value.fail("it takes an array, and records are none");
+  Array array{.axes = spec.axis_names()};
+  for (const Axis& axis : spec.axes) array.shape.push_back(axis.size);
+  const CellMap cells = CellMap::of(spec);
+  for (std::int64_t i = 0; i < spec.elements(); ++i) {
+    const bool counts = finding.weights.empty() || finding.weights[cells.cell(i)] > 0;
+    const cf64 number = counts ? load_element(spec.dtype, &finding.bytes[i * size_of(spec.dtype)]) : NAN;
+    if (finite && !std::isfinite(std::abs(number))) value.fail("a value is flagged, or not finite");
+    array.real.push_back(number.real());
+    if (is_complex(spec.dtype)) array.imag.push_back(number.imag());
+  }
+  return array;
+}
+
 Array parse_array(const Value& value, bool finite) {
+  if (value.finding()) return from_finding(value, finite);
   if (!value.is_map() || value.find("re") != nullptr) return from_lists(value, finite);
   const Value* values = value.find("values");
   value.allow_keys(values != nullptr ? std::vector<std::string>{"values", "axes"}

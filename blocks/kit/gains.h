@@ -14,6 +14,7 @@ struct Gains : Array {
 
 template <>
 struct ValueType<Gains> {
+  static constexpr bool takes_findings = true;
   static std::string name() { return ValueType<Array>::name(); }
   static Gains parse(const Value& value);
 };

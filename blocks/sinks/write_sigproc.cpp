@@ -1,5 +1,6 @@
 #include <utility>
 
+#include "fringe/sky.h"
 #include "blocks/kit/stored_stream.h"
 #include "blocks/sinks/blanker.h"
 #include "core/stream/observation.h"
@@ -58,6 +59,9 @@ class WriteSigproc : public Block {
         input.require_clock(),
         source_->value_or(input.phase_center.value_or(pointing(input).value_or(SkyPosition{}))),
         input.attributes};
+    if (header_.source.motion) {
+      header_.source = position_at(input.require_telescope(), header_.source, header_.clock.start);
+    }
     header_.attributes["telescope_id"] =
         concat(telescope_id_.given() ? *telescope_id_ : sigproc::telescope_id(input));
     if (header_.clock.times) throw ConfigError("a filterbank needs evenly spaced frames");

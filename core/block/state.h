@@ -37,6 +37,7 @@ struct InputState {
   Spec spec = {};
   Span span = {};
   Weights weights = {};
+  bool fresh = false;
   bool shows_weights_on_host = false;
   std::function<Weights()> fetch_weights = {};  ///< Those of the step, from a GPU.
 
@@ -73,6 +74,9 @@ struct OutputPlan {
   bool offers_tiles = false;
   std::int64_t open_frames = 0;
   std::int64_t period = 0;
+  std::vector<Records::Column> columns;
+  std::int64_t record_lag = 0;
+  std::int64_t record_duration = 0;
 
   /// Whether the runtime works out the weights of a block that has inputs.
   [[nodiscard]] bool derives_weights() const { return !own_validity && !accumulates && !forwards; }
@@ -102,6 +106,12 @@ struct OutputState {
   std::span<float> weights = {};
   bool weighted = false;  ///< Whether this step has written weights.
   std::int64_t produced = 0;
+
+  // Of a RecordOutput.
+  bool makes_records = false;
+  std::optional<Time> records_start = {};  ///< Settled by the first sequence.
+  std::vector<double> added = {};          ///< The records that are not yet in the ring.
+  std::optional<Time> reached = {};        ///< As a source has said.
 };
 
 /// What plan() declares about a block.
@@ -149,6 +159,7 @@ struct BlockState {
   std::unique_ptr<Executor> executor;
 
   StepRequests requests;
+  std::vector<std::function<void()>> deferred;  ///< By the current step.
   bool completed = false;
   std::function<bool(std::chrono::steady_clock::time_point)> sleep_until;
 
@@ -160,6 +171,7 @@ struct BlockState {
   [[nodiscard]] std::string label() const {
     return name == kind ? kind : concat(kind, " '", name, "'");
   }
+  /// Without the held ones.
   [[nodiscard]] std::vector<InputState*> connected_inputs() const;
   void warn(const std::string& message);
 };

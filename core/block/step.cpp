@@ -18,6 +18,8 @@ std::int64_t Step::first_frame(const OutputPort& port) const {
   return port.state().span.first_frame;
 }
 
+bool Step::is_fresh(const InputPort& port) const { return port.state().fresh; }
+
 std::span<const std::byte> Step::read_bytes(const InputPort& port) const {
   return {port.state().span.data, static_cast<std::size_t>(port.state().span.bytes)};
 }
@@ -29,6 +31,7 @@ std::span<std::byte> Step::write_bytes(const OutputPort& port) const {
 Weights Step::weights(const InputPort& port) const { return port.state().weights; }
 
 Weights Step::weights_on_host(const InputPort& port) const {
+  if (port.state().accepts.on_host) return weights(port);
   if (!port.state().shows_weights_on_host) {
     throw Error("weights_on_host() needs show_weights_on_host() in plan()");
   }
@@ -72,6 +75,8 @@ bool Step::sleep_until(std::chrono::steady_clock::time_point when) {
 }
 
 Stream Step::stream() const { return block_.executor->stream(); }
+
+void Step::then(std::function<void()> action) { block_.deferred.push_back(std::move(action)); }
 
 void Step::check_type(const Spec& spec, DType asked) {
   if (spec.dtype != asked) {

@@ -168,16 +168,4 @@ std::string ValueType<Angle>::show(const Angle& value) {
   return concat(value.rad / degree, " deg");
 }
 
-SkyPosition ValueType<SkyPosition>::parse(const Value& value) {
-  value.allow_keys({"ra", "dec", "name"});
-  const Value* name = value.find("name");
-  const double dec = fringe::parse<Angle>(value.at("dec")).rad;
-  if (std::abs(dec) > 90 * degree) value.at("dec").fail("a declination lies within 90 deg of 0");
-  const double ra = std::fmod(fringe::parse<Angle>(value.at("ra")).rad, 360 * degree);
-  return {ra < 0 ? ra + (360 * degree) : ra, dec, name != nullptr ? name->text() : ""};
-}
-std::string ValueType<SkyPosition>::show(const SkyPosition& value) {
-  return concat("{ra: ", value.ra_rad / degree, " deg, dec: ", value.dec_rad / degree, " deg}");
-}
-
 }  // namespace fringe

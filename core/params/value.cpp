@@ -36,6 +36,11 @@ std::string quoted(const std::string& text) {
 
 Value::Value(Kind kind, Location where) : kind_(kind), where_(std::move(where)) {}
 
+Value::Value(std::string text, Location where, std::shared_ptr<const Finding> finding)
+    : Value(std::move(text), std::move(where)) {
+  finding_ = std::move(finding);
+}
+
 Value::Value(std::string text, Location where)
     : kind_(Kind::text), where_(std::move(where)), text_(std::move(text)) {}
 

@@ -5,9 +5,7 @@
 namespace fringe::detail {
 
 RingReader::RingReader(Ring& ring, Signal& signal) : ring_(ring), link_(ring.add_reader(signal)) {
-  if (ring.loan().lender == nullptr) return;
-  hold_ = &ring.loan().lender->add_reader(signal);
-  hold_->only_holds = true;
+  if (ring.loan().lender != nullptr) hold_ = &ring.loan().lender->add_reader(signal, true);
 }
 
 // The gap between two sequences is not in the lender's ring.
@@ -34,6 +32,10 @@ void RingReader::take_marks() {
         }
         weighted_.back().until = std::max(weighted_.back().until, mark.until);
         break;
+      case Mark::Kind::reached:
+        if (!ahead_.empty() && ahead_.back().first == mark.position) ahead_.pop_back();
+        ahead_.emplace_back(mark.position, Moment{mark.origin, mark.time});
+        break;
       case Mark::Kind::end:
         sequences_.back().end = mark.position;
         break;
@@ -44,6 +46,18 @@ void RingReader::take_marks() {
   }
   link_.marks.clear();
   link_.has_marks = false;
+  pass_reached();
+}
+
+void RingReader::pass_reached() {
+  for (; !ahead_.empty() && ahead_.front().first <= position_; ahead_.pop_front()) {
+    reached_ = ahead_.front().second;
+  }
+}
+
+std::optional<Moment> RingReader::reached() {
+  pass_reached();
+  return reached_;
 }
 
 Events RingReader::take_update() {
@@ -54,15 +68,13 @@ Events RingReader::take_update() {
   return std::move(update.events);
 }
 
-Weights RingReader::weights(std::int64_t frames) {
-  if (ring_.cells() == 0) return {};
+Weights RingReader::find_weights(std::int64_t frames) const {
   const bool complete = weighted_.empty() || weighted_.front().from >= position_ + frames;
   return {complete ? nullptr : ring_.weights(position_ / ring_.run()), ring_.cells(), ring_.run(),
           position_ % ring_.run()};
 }
 
-void RingReader::advance(std::int64_t frames, const gpu::Event& done) {
-  position_ += frames;
+void RingReader::give_back(const gpu::Event& done) {
   while (!weighted_.empty() && weighted_.front().until <= position_) weighted_.pop_front();
   if (done) link_.released.add(position_, done);
   ring_.release(link_, position_);

@@ -26,6 +26,12 @@ class RingReader {
   [[nodiscard]] bool in_sequence() const { return !sequences_.empty(); }
   /// Whether no sequence is left or to come.
   [[nodiscard]] bool exhausted() const { return closed_ && sequences_.empty(); }
+  /// If the writer tells the time: no frame that is still unread starts before this.
+  [[nodiscard]] std::optional<Moment> reached();
+  /// The same of the frames that are still unwritten.
+  [[nodiscard]] std::optional<Moment> writer_reached() const {
+    return ahead_.empty() ? reached_ : ahead_.back().second;
+  }
 
   // Of the current sequence.
   [[nodiscard]] const Spec& spec() const { return *sequences_.front().spec; }
@@ -44,6 +50,7 @@ class RingReader {
   /// Frames until the next update, after frame `from`, that relabels at least so much.
   [[nodiscard]] std::int64_t next_relabelling(Relabelling least, std::int64_t from) const {
     const Sequence& sequence = sequences_.front();
+    if (sequence.updates.empty()) return Ring::gone;
     for (const Mark& update : sequence.updates) {
       if (update.relabelling >= least && update.position > sequence.start + from) {
         return update.position - position_;
@@ -61,7 +68,7 @@ class RingReader {
     return in_sequence() ? ring_.loan().lender->samples(lender_position()) : nullptr;
   }
   /// Of the next `frames`.
-  [[nodiscard]] Weights weights(std::int64_t frames);
+  [[nodiscard]] Weights weights(std::int64_t frames) const { return ring_.cells() == 0 ? Weights{} : find_weights(frames); }
   /// What must be done before the next `frames` may be read; null if nothing.
   [[nodiscard]] gpu::Event pending(std::int64_t frames) const {
     return ring_.written().pending(position_ + frames);
@@ -70,7 +77,11 @@ class RingReader {
   void retire(const gpu::Event& event);
 
   /// Gives `frames` back to the writer, who may use them once `done` is, if there is one.
-  void advance(std::int64_t frames, const gpu::Event& done = nullptr);
+  void advance(std::int64_t frames, const gpu::Event& done = nullptr) {
+    position_ += frames;
+    if (done || hold_ != nullptr || !weighted_.empty()) return give_back(done);
+    ring_.release(link_, position_);
+  }
   /// Gives back the rest of a sequence that has ended, and moves to the next.
   void leave_sequence();
   /// Stops holding the writer back, for good.
@@ -91,6 +102,9 @@ class RingReader {
   };
 
   void take_marks();
+  void pass_reached();
+  void give_back(const gpu::Event& done);
+  [[nodiscard]] Weights find_weights(std::int64_t frames) const;
   [[nodiscard]] std::int64_t lender_position() const;
 
   Ring& ring_;
@@ -101,6 +115,8 @@ class RingReader {
   bool closed_ = false;
   std::deque<Sequence> sequences_;
   std::deque<Interval> weighted_;
+  std::optional<Moment> reached_;
+  std::deque<std::pair<std::int64_t, Moment>> ahead_;  // By position.
 };
 
 }  // namespace fringe::detail

@@ -43,6 +43,13 @@ Ring::Ring(const Spec& spec, const RingSize& size, const Loan& loan)
       samples_(loan.lender == nullptr ? RingMemory(size.space, size.sample_bytes) : RingMemory()),
       weights_(cells_ > 0 ? RingMemory(size.space, size.weight_bytes) : RingMemory()) {}
 
+Ring::Link& Ring::add_reader(Signal& signal, bool only_holds) {
+  Link& link = links_.emplace_back(signal);
+  link.only_holds = only_holds;
+  if (!only_holds) listeners_.push_back(&signal);
+  return link;
+}
+
 bool Ring::open_to(Device peer) {
   const bool samples =
       loan_.lender != nullptr ? loan_.lender->open_to(peer) : samples_.open_to(peer);
@@ -65,18 +72,6 @@ void Ring::post(const Mark& mark) {
     }
     link.signal.notify();
   }
-}
-
-void Ring::publish(std::int64_t head) {
-  head_.store(head);
-  for (Link& link : links_) {
-    if (!link.only_holds) link.signal.notify();
-  }
-}
-
-void Ring::release(Link& link, std::int64_t tail) {
-  link.tail.store(tail);
-  writer_->notify();
 }
 
 }  // namespace fringe::detail

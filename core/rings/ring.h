@@ -37,8 +37,21 @@ struct RingSize {
 
 /// Which sequence of which source a sequence comes from.
 struct Origin {
-  const void* source = nullptr;
+  std::size_t source = 0;  ///< The same on every rank.
   std::int64_t number = 0;
+  std::int64_t lap = 0;  ///< How often the source's time had jumped back by then.
+  Time first = {};       ///< When the source's first sequence began.
+};
+
+/// A time in a stream. Those of one source keep their order even if its time jumps back.
+struct Moment {
+  Origin origin;
+  Time time;
+
+  [[nodiscard]] bool is_before(const Moment& other) const {
+    const bool by_lap = origin.source == other.origin.source && origin.lap != other.origin.lap;
+    return by_lap ? origin.lap < other.origin.lap : time < other.time;
+  }
 };
 
 using Events = std::vector<std::shared_ptr<const Event>>;
@@ -52,7 +65,7 @@ enum class Relabelling : std::uint8_t {
 };
 
 struct Mark {
-  enum class Kind : std::uint8_t { begin, update, weighted, end, close };
+  enum class Kind : std::uint8_t { begin, update, weighted, reached, end, close };
 
   Kind kind = Kind::close;
   std::int64_t position = 0;
@@ -62,6 +75,7 @@ struct Mark {
   Events events = {};
   Relabelling relabelling = Relabelling::none;
   std::int64_t lent_from = 0;  ///< For `begin`: the sequence's position in a Loan's ring.
+  Time time = {};  ///< For `reached`: no frame from this position on starts earlier.
 };
 
 class Ring;
@@ -89,14 +103,15 @@ class Ring {
     std::mutex mutex;
     std::vector<Mark> marks;
     Fence released;
-    bool only_holds = false;  ///< The reader is that of a borrowing ring, and hears from that one.
+    bool only_holds = false;
   };
 
   Ring(const Spec& spec, const RingSize& size, const Loan& loan = {});
 
   /// Both before any thread runs.
   void set_writer(Signal& signal) { writer_ = &signal; }
-  Link& add_reader(Signal& signal) { return links_.emplace_back(signal); }
+  /// One that `only_holds` is the reader of a borrowing ring, and hears from that one.
+  Link& add_reader(Signal& signal, bool only_holds = false);
 
   [[nodiscard]] const RingSize& size() const { return size_; }
   [[nodiscard]] const Loan& loan() const { return loan_; }
@@ -123,9 +138,15 @@ class Ring {
 
   /// For the writer.
   void post(const Mark& mark);
-  void publish(std::int64_t head);
+  void publish(std::int64_t head) {
+    head_.store(head);
+    for (Signal* reader : listeners_) reader->notify();
+  }
   /// For a reader.
-  void release(Link& link, std::int64_t tail);
+  void release(Link& link, std::int64_t tail) {
+    link.tail.store(tail);
+    writer_->notify();
+  }
 
  private:
   RingSize size_;
@@ -139,6 +160,7 @@ class Ring {
   RingMemory weights_;
   Signal* writer_ = nullptr;
   std::list<Link> links_;
+  std::vector<Signal*> listeners_;
   Fence written_;
   alignas(64) std::atomic<std::int64_t> head_ = 0;
 };

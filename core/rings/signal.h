@@ -13,7 +13,7 @@ namespace fringe::detail {
 
 /// One thread waits; any may notify. Whatever `ready` reads must be sequentially consistent
 /// atomics that are stored before notify() is called. No lock is held while `ready` runs.
-class Signal {
+class alignas(64) Signal {
  public:
   using Deadline = std::optional<std::chrono::steady_clock::time_point>;
 
@@ -54,6 +54,7 @@ class Signal {
  private:
   static constexpr int turns_before_sleep = 24;
 
+  // Other threads read this at each of their steps, so nothing that changes lies beside it.
   std::atomic<bool> asleep_ = false;
   std::mutex mutex_;
   std::condition_variable wake_;

@@ -5,6 +5,7 @@
 
 #include <cmath>
 
+#include "core/stream/motion.h"
 #include "fringe/error.h"
 
 namespace fringe {
@@ -14,7 +15,7 @@ namespace {
 // antenna of a flat array equally.
 class Observer {
  public:
-  Observer(const Telescope& site, Time time) {
+  Observer(const Telescope& site, Time time) : latitude_rad_(site.latitude_rad), time_(time) {
     const JulianDate utc = time.utc_julian_date();
     if (eraApco13(utc.day, utc.fraction, site.dut1_s, site.longitude_rad, site.latitude_rad,
                   site.height_m, site.polar_motion_rad[0], site.polar_motion_rad[1], 0, 0, 0, 0,
@@ -28,10 +29,33 @@ class Observer {
     double dec = 0;
   };
 
+  [[nodiscard]] Place place_of(const Vector3& enu) const {
+    Place place;
+    eraAe2hd(std::atan2(enu[0], enu[1]), std::atan2(enu[2], std::hypot(enu[0], enu[1])),
+             latitude_rad_, &place.hour_angle, &place.dec);
+    return place;
+  }
+
+  SkyPosition fix(const SkyPosition& position) {
+    if (!position.motion) return position;
+    const Motion& motion = *position.motion;
+    Vector3 toward = motion.kind == Motion::Kind::body
+                         ? toward_body(motion.body, std::to_array(astrom_.eb), time_)
+                         : interpolate(motion, time_);
+    SkyPosition fixed;
+    eraC2s(toward.data(), &fixed.ra_rad, &fixed.dec_rad);
+    if (motion.kind == Motion::Kind::horizon) fixed = position_at(place_of(toward));
+    return {eraAnp(fixed.ra_rad), fixed.dec_rad, position.name};
+  }
+
   Place place_of(const SkyPosition& position) {
+    if (position.motion && position.motion->kind == Motion::Kind::horizon) {
+      return place_of(interpolate(*position.motion, time_));
+    }
+    const SkyPosition fixed = fix(position);
     double ra = 0;
     double dec = 0;
-    eraAtciqz(position.ra_rad, position.dec_rad, &astrom_, &ra, &dec);
+    eraAtciqz(fixed.ra_rad, fixed.dec_rad, &astrom_, &ra, &dec);
     Place place;
     double unused = 0;
     eraAtioq(ra, dec, &astrom_, &unused, &unused, &place.hour_angle, &place.dec, &unused);
@@ -50,6 +74,8 @@ class Observer {
   [[nodiscard]] double sidereal_time() const { return eraAnp(astrom_.eral - equation_of_origins_); }
 
  private:
+  double latitude_rad_;
+  Time time_;
   eraASTROM astrom_{};
   double equation_of_origins_ = 0;
 };
@@ -95,10 +121,12 @@ Pointing point_at(const Telescope& telescope, const SkyPosition& position, Time 
 }
 
 SkyPosition sky_position_of(const Telescope& telescope, const Vector3& enu, Time time) {
-  Observer::Place place;
-  eraAe2hd(std::atan2(enu[0], enu[1]), std::atan2(enu[2], std::hypot(enu[0], enu[1])),
-           telescope.latitude_rad, &place.hour_angle, &place.dec);
-  return Observer(telescope, time).position_at(place);
+  Observer observer(telescope, time);
+  return observer.position_at(observer.place_of(enu));
+}
+
+SkyPosition position_at(const Telescope& telescope, const SkyPosition& position, Time time) {
+  return position.motion ? Observer(telescope, time).fix(position) : position;
 }
 
 double sidereal_time_rad(const Telescope& telescope, Time time) {

@@ -6,14 +6,9 @@
 #include <optional>
 #include <string>
 
-#include "pipelines/describe/text_table.h"
+#include "core/text/named_table.h"
 
 namespace fringe::detail {
-
-struct Column {
-  std::size_t index = 0;
-  std::string unit;  ///< As the header gives it; may be empty.
-};
 
 struct AntennaColumns {
   std::optional<Column> name, number, input, clock_rate;
@@ -25,9 +20,6 @@ struct AntennaColumns {
 bool names_positions(const Cells& names);
 
 /// Throws ConfigError if columns are missing or contradict each other.
-AntennaColumns antenna_columns(const TextRow& header);
-
-/// Takes a word in lower case.
-bool is_length_unit(const std::string& word);
+AntennaColumns antenna_columns(NamedTable& table);
 
 }  // namespace fringe::detail

@@ -31,43 +31,6 @@ TextTable table_of_maps(const Value& list) {
   return table;
 }
 
-// A row of units under the header, such as ",m,m,m,ns", becomes part of it.
-void absorb_units(TextTable& table) {
-  if (table.rows.empty()) return;
-  Cells units = table.rows[0].cells;
-  for (std::string& unit : units) {
-    std::erase_if(unit,
-                  [](char c) { return std::string_view("()[]-").find(c) != std::string::npos; });
-  }
-  const auto is_length = [](const std::string& unit) { return is_length_unit(lower(unit)); };
-  if (std::ranges::count_if(units, is_length) < 3) return;
-  for (std::size_t column = 0; column < units.size(); ++column) {
-    if (!units[column].empty()) table.header.cells[column] += " (" + units[column] + ")";
-  }
-  table.rows.erase(table.rows.begin());
-}
-
-// 1,234 could be a thousand or one. The comma is a decimal one only if some number proves it, as
-// 0,125, 1,5 and 1234,567 do, and none has a point.
-bool has_decimal_commas(const TextTable& table, const AntennaColumns& columns) {
-  bool proven = false;
-  for (const auto& column : {columns.enu[0], columns.enu[1], columns.enu[2], columns.xyz[0],
-                             columns.xyz[1], columns.xyz[2], columns.delay[0], columns.delay[1]}) {
-    if (!column) continue;
-    for (const TextRow& row : table.rows) {
-      const std::string& cell = row.cells[column->index];
-      const std::size_t comma = cell.find(',');
-      if (cell.find('.') != std::string::npos) return false;
-      if (comma == std::string::npos) continue;
-      const std::size_t end =
-          std::min(cell.find_first_not_of("0123456789", comma + 1), cell.size());
-      const std::size_t first = std::min(cell.find_first_of("0123456789"), comma);
-      proven = proven || end - comma != 4 || comma - first > 3 || cell[first] == '0';
-    }
-  }
-  return proven;
-}
-
 bool is_utf8(const std::string& text) {
   using Decoder = std::codecvt<char32_t, char8_t, std::mbstate_t>;
   const std::u8string bytes(text.begin(), text.end());
@@ -81,19 +44,16 @@ double distance(const Vector3& a, const Vector3& b = {}) {
   return std::hypot(a[0] - b[0], a[1] - b[1], a[2] - b[2]);
 }
 
-class RowReader {
+class RowReader : public NamedTable {
  public:
-  explicit RowReader(const TextTable& table)
-      : table_(table),
-        columns_(antenna_columns(table.header)),
-        decimal_commas_(has_decimal_commas(table, columns_)) {}
+  explicit RowReader(TextTable table) : NamedTable(std::move(table)), columns_(antenna_columns(*this)) {}
 
   // The row's place on the antenna axis.
   [[nodiscard]] int input(int row) const {
     if (!columns_.input) return row;
     const int place = read<int>(row, *columns_.input);
-    if (place < 0 || place >= ssize(table_.rows)) {
-      fail(row, "input ", place, " is not between 0 and ", table_.rows.size() - 1);
+    if (place < 0 || place >= rows()) {
+      fail(row, "input ", place, " is not between 0 and ", rows() - 1);
     }
     return place;
   }
@@ -124,41 +84,13 @@ class RowReader {
     return antenna;
   }
 
-  template <class... Parts>
-  [[noreturn]] void fail(int row, const Parts&... parts) const {
-    throw ConfigError(table_.rows[row].where, concat(parts...));
-  }
-
  private:
-  [[nodiscard]] const std::string& cell(int row, const Column& column) const {
-    return table_.rows[row].cells[column.index];
-  }
-
-  template <class T>
-  [[nodiscard]] T read(int row, const Column& column) const {
-    const std::string& title = table_.header.cells[column.index];
-    std::string text = cell(row, column);
-    if (text.empty()) fail(row, "the column '", title, "' is empty");
-    if (decimal_commas_) std::ranges::replace(text, ',', '.');
-    constexpr std::string_view typographic_minus = "\u2212";
-    if (text.starts_with(typographic_minus)) text.replace(0, typographic_minus.size(), "-");
-    const bool bare = std::isalpha(static_cast<unsigned char>(text.back())) == 0;
-    if (bare && !column.unit.empty()) text += " " + column.unit;
-    try {
-      return parse<T>(text);
-    } catch (const ConfigError& error) {
-      fail(row, "in the column '", title, "': ", error.what());
-    }
-  }
-
   [[nodiscard]] Vector3 position(int row, const std::array<std::optional<Column>, 3>& axes) const {
     return {read<Length>(row, *axes[0]).m, read<Length>(row, *axes[1]).m,
             read<Length>(row, *axes[2]).m};
   }
 
-  const TextTable& table_;
   AntennaColumns columns_;
-  bool decimal_commas_;
 };
 
 }  // namespace
@@ -170,18 +102,17 @@ std::vector<Antenna> read_antennas(const Value& table, const Telescope& site) {
                       "the antenna table has no header that names the columns "
                       "'name' and 'east, north, up' or 'x, y, z'");
   }
-  absorb_units(text);
-  if (text.rows.empty()) throw ConfigError(text.header.where, "no antenna follows the header");
+  const RowReader reader(std::move(text));
+  if (reader.rows() == 0) throw ConfigError(reader.where(), "no antenna follows the header");
 
-  const RowReader reader(text);
-  std::vector<Antenna> antennas(text.rows.size());
+  std::vector<Antenna> antennas(reader.rows());
   std::map<std::string, int> first_lines;
   for (int row = 0; row < ssize(antennas); ++row) {
     const int input = reader.input(row);
     const Antenna& antenna = antennas[input] = reader.antenna(row, site);
     for (const std::string& key : {concat("input ", input), concat("number ", antenna.number),
                                    concat("name '", antenna.name, "'")}) {
-      const auto [first, is_new] = first_lines.emplace(key, text.rows[row].where.line);
+      const auto [first, is_new] = first_lines.emplace(key, reader.where(row).line);
       if (!is_new) reader.fail(row, "the ", key, " is already used on line ", first->second);
     }
   }
@@ -189,7 +120,7 @@ std::vector<Antenna> read_antennas(const Value& table, const Telescope& site) {
     return std::abs(distance(antenna.enu_m) - 6.37e6) < 2e4;
   };
   if (std::ranges::all_of(antennas, at_earth_radius)) {
-    throw ConfigError(text.header.where,
+    throw ConfigError(reader.where(),
                       "these positions count from the centre of the Earth; "
                       "subtract the site's own x, y, z");
   }

@@ -7,7 +7,7 @@
 #include <filesystem>
 
 #include "fringe/value_types.h"
-#include "pipelines/describe/text_file.h"
+#include "core/text/text_file.h"
 #include "pipelines/describe/variables.h"
 
 namespace fringe {

@@ -144,7 +144,7 @@ void Runner::run_source() {
   for (std::int64_t number = 0; number == 0 || !stopping(); ++number) {
     if (number > 0) replan();
     meter_.expected_frames.set(first.spec.frames ? meter_.frames.get() + *first.spec.frames : -1);
-    begin_sequence({this, number});
+    begin_sequence({std::hash<std::string>{}(state_.name), number});
     while (!state_.requests.end_sequence && !stopping()) {
       const std::int64_t frames = allowance(std::min(state_.gulp, apply_changes()));
       if (frames == 0) continue;

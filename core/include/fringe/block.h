@@ -10,6 +10,7 @@
 #include "fringe/buffer.h"
 #include "fringe/param.h"
 #include "fringe/port.h"
+#include "fringe/records.h"
 #include "fringe/registry.h"
 #include "fringe/step.h"
 

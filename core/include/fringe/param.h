@@ -36,6 +36,13 @@ class ParamSet {
 enum class Liveness : std::uint8_t { fixed, live };
 inline constexpr Liveness live = Liveness::live;
 
+/// Whether a `steer` sets a parameter.
+enum class Steered : std::uint8_t {
+  no,
+  ahead,    ///< From data that has not passed through the parameter's block.
+  in_loop,  ///< From data that has.
+};
+
 class ParamBase {
  public:
   /// What the reference says of a parameter.
@@ -46,6 +53,7 @@ class ParamBase {
     bool required = false;
     std::string default_text = {};
     Liveness liveness = Liveness::fixed;
+    bool takes_findings = false;
   };
 
   ParamBase(const ParamBase&) = delete;
@@ -58,6 +66,9 @@ class ParamBase {
   /// The parameters of a sub-map; else null.
   [[nodiscard]] virtual const ParamSet* members() const { return nullptr; }
   void assign(const Value& value);
+  /// Known from the first plan() on.
+  [[nodiscard]] Steered steered() const { return steered_; }
+  void set_steered(Steered how) { steered_ = how; }
 
   /// Throws a ConfigError at this parameter's line: "'taps' must be at least 1".
   template <class... Parts>
@@ -78,6 +89,7 @@ class ParamBase {
   Info info_;
   Location where_;
   bool given_ = false;
+  Steered steered_ = Steered::no;
 };
 
 /// A parameter of any type that has a ValueType. Without a default it is required, unless it is a
@@ -90,10 +102,10 @@ class Param : public ParamBase {
   // A template, so that `{}` in the last place is a default value.
   template <std::same_as<Liveness> Live>
   Param(ParamSet* owner, const char* name, const char* doc, Live liveness)
-      : ParamBase(owner, {name, doc, ValueType<T>::name(), !optional, "", liveness}) {}
+      : ParamBase(owner, {name, doc, ValueType<T>::name(), !optional, "", liveness, detail::TakesFindings<T>}) {}
   Param(ParamSet* owner, const char* name, const char* doc, T initial,
         Liveness liveness = Liveness::fixed)
-      : ParamBase(owner, {name, doc, ValueType<T>::name(), false, show(initial), liveness}),
+      : ParamBase(owner, {name, doc, ValueType<T>::name(), false, show(initial), liveness, detail::TakesFindings<T>}),
         value_(std::move(initial)) {}
 
   const T& operator*() const { return value_; }

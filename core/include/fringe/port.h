@@ -36,6 +36,11 @@ struct Accepts {
   bool packed = false;  ///< Layout::packed; else they arrive unpacked.
   bool tiled = false;   ///< Layout::tiled, which is chosen if the producer offers it.
   bool absent = false;  ///< The port may be left unconnected.
+  bool records = false;  ///< A stream of records, as well as one of frames.
+  /// The input sets no pace. A step sees one of its frames: the one that covers the middles of the
+  /// step's other frames, or else the latest before. Until there is one, the span is empty.
+  bool held = false;
+  bool on_host = false;  ///< For a held input: its span is in host memory, also on a GPU.
 };
 
 class InputPort {

@@ -23,6 +23,9 @@ struct Pointing {
 /// A call takes about 0.1 ms: interpolate between knots rather than call it for each frame.
 Pointing point_at(const Telescope& telescope, const SkyPosition& position, Time time);
 
+/// The fixed position at which `position` stands at that time, as seen from the telescope.
+SkyPosition position_at(const Telescope& telescope, const SkyPosition& position, Time time);
+
 /// The ICRS position that appears in the direction `enu`: the inverse of Pointing::w.
 SkyPosition sky_position_of(const Telescope& telescope, const Vector3& enu, Time time);
 

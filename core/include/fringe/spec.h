@@ -79,6 +79,30 @@ enum class Layout : std::uint8_t {
   tiled,   ///< As fringe/tiles.h says.
 };
 
+/// Describes a stream whose frames are records: they come at irregular times, and each is one f64
+/// for each column. Such a stream has no clock.
+struct Records {
+  struct Column {
+    std::string name;
+    std::string unit = {};
+    bool is_integer = false;
+    std::vector<std::string> words = {};  ///< If there are any, a value is a place among them.
+
+    friend bool operator==(const Column&, const Column&) = default;
+  };
+
+  std::vector<Column> columns;  ///< The first is `offset_s`, the record's time after `start`.
+  Time start;                   ///< The same in every sequence.
+  double duration_s = 0;        ///< Of the data that a record is about.
+
+  /// The place of the named column. Throws a ConfigError that lists the columns there are.
+  [[nodiscard]] std::int64_t column(const std::string& name) const;
+  /// A value of that column as a person would read it; nothing for NaN.
+  [[nodiscard]] std::string text(std::int64_t column, double value) const;
+
+  friend bool operator==(const Records&, const Records&) = default;
+};
+
 struct Spec {
   DType dtype = DType::f32;
   std::string frame_axis = "time";     ///< The name of the axis that frames count along.
@@ -104,6 +128,7 @@ struct Spec {
   /// Whether every sample that is not flagged is known to be finite. A source of floats may say so;
   /// for other blocks the runtime derives it.
   bool finite = false;
+  std::optional<Records> records;
 
   /// The named axis, or null.
   [[nodiscard]] const Axis* find(std::string_view name) const;

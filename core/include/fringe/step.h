@@ -4,6 +4,7 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <span>
 
 #include "fringe/device.h"
@@ -42,6 +43,9 @@ class Step {
   /// The index, within its sequence, of the span's first frame.
   [[nodiscard]] std::int64_t first_frame(const InputPort& port) const;
   [[nodiscard]] std::int64_t first_frame(const OutputPort& port) const;
+
+  /// For a held input: whether no earlier step has seen its frame.
+  [[nodiscard]] bool is_fresh(const InputPort& port) const;
 
   [[nodiscard]] std::span<const std::byte> read_bytes(const InputPort& port) const;
   [[nodiscard]] std::span<std::byte> write_bytes(const OutputPort& port) const;
@@ -88,6 +92,11 @@ class Step {
   bool sleep_until(std::chrono::steady_clock::time_point when);
   /// Queue GPU work here and return; never wait for it.
   [[nodiscard]] Stream stream() const;
+  /// Calls `action` on the block's thread once this step's work is done: for a GPU block that has
+  /// copied results to pinned memory. Actions run in order, between steps, and all before the
+  /// sequence ends. When a step begins, those of fewer than `most_deferred` steps are waiting.
+  void then(std::function<void()> action);
+  static constexpr int most_deferred = 4;
 
  private:
   static void check_type(const Spec& spec, DType asked);

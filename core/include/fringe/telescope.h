@@ -3,8 +3,11 @@
 
 #include <array>
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <vector>
+
+#include "fringe/time.h"
 
 namespace fringe {
 
@@ -17,6 +20,8 @@ struct Antenna {
   std::array<double, 2> delay_s{};  ///< How late each polarisation's cable makes the signal.
   std::array<bool, 2> flagged{};    ///< Per polarisation.
   double clock_rate = 0;            ///< Growth of the delay, in s/s.
+  bool swapped = false;  ///< Whether its two polarisations are cabled the wrong way round.
+  double rotation_rad = 0;  ///< By how much its feeds are turned, from north through east.
 };
 
 enum class Feeds : std::uint8_t { xy, rl };
@@ -41,13 +46,40 @@ struct Telescope {
   [[nodiscard]] bool has_delays() const;
 };
 
-/// A direction on the sky, in the ICRS.
+/// How a direction moves among the stars.
+struct Motion {
+  enum class Kind : std::uint8_t {
+    body,     ///< The Sun, the Moon or a planet.
+    horizon,  ///< Its rows are azimuths, east of north, and elevations.
+    sky,      ///< Its rows are right ascensions and declinations, in the ICRS.
+  };
+  struct Row {
+    Time time;
+    double longitude_rad = 0;
+    double latitude_rad = 0;
+
+    friend bool operator==(const Row&, const Row&) = default;
+  };
+
+  Kind kind = Kind::body;
+  std::string body = {};       ///< In lower case.
+  std::vector<Row> rows = {};  ///< In order of time. A single one holds for ever.
+
+  friend bool operator==(const Motion&, const Motion&) = default;
+};
+
+/// A direction: fixed in the ICRS, or moving.
 struct SkyPosition {
   double ra_rad = 0;
   double dec_rad = 0;
   std::string name;
+  /// If set, the two angles mean nothing: ask position_at() of fringe/sky.h.
+  std::shared_ptr<const Motion> motion = nullptr;
 
-  friend bool operator==(const SkyPosition&, const SkyPosition&) = default;
+  friend bool operator==(const SkyPosition& a, const SkyPosition& b) {
+    return a.ra_rad == b.ra_rad && a.dec_rad == b.dec_rad && a.name == b.name &&
+           (a.motion == b.motion || (a.motion && b.motion && *a.motion == *b.motion));
+  }
 };
 
 }  // namespace fringe

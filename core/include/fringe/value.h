@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -9,6 +10,8 @@
 #include "fringe/error.h"
 
 namespace fringe {
+
+struct Finding;
 
 /// Text, a list or a map, with the place where it was written. An accessor that meets another
 /// kind throws a ConfigError that names that place.
@@ -20,6 +23,8 @@ class Value {
   explicit Value(Kind kind, Location where = {});
   Value(std::string text, Location where = {});
   Value(const char* text) : Value(std::string(text)) {}
+  /// What a `steer` sends. `text` stands for it in the outputs' record of the change.
+  Value(std::string text, Location where, std::shared_ptr<const Finding> finding);
 
   [[nodiscard]] Kind kind() const { return kind_; }
   [[nodiscard]] bool is_none() const { return kind_ == Kind::none; }
@@ -27,6 +32,8 @@ class Value {
   [[nodiscard]] bool is_list() const { return kind_ == Kind::list; }
   [[nodiscard]] bool is_map() const { return kind_ == Kind::map; }
   [[nodiscard]] const Location& where() const { return where_; }
+  /// Null unless the value comes from a `steer`; see fringe/finding.h.
+  [[nodiscard]] const std::shared_ptr<const Finding>& finding() const { return finding_; }
 
   [[nodiscard]] const std::string& text() const;
   /// A list's items, or a map's values in the order of keys().
@@ -60,6 +67,7 @@ class Value {
   std::string text_;
   std::vector<std::string> keys_;
   std::vector<Value> items_;
+  std::shared_ptr<const Finding> finding_;
 };
 
 }  // namespace fringe

@@ -56,9 +56,15 @@ struct Path {
 };
 
 /// Specialise this to use a type of your own as a parameter. `name()` is for the reference,
-/// `parse(value)` throws ConfigError, and the optional `show(x)` prints a default.
+/// `parse(value)` throws ConfigError, and the optional `show(x)` prints a default. With
+/// `static constexpr bool takes_findings = true`, a `steer` gives it Value::finding() and no text.
 template <class T>
 struct ValueType;
+
+namespace detail {
+template <class T>
+concept TakesFindings = ValueType<T>::takes_findings;
+}
 
 template <class T>
 T parse(const Value& value) {
@@ -85,7 +91,7 @@ FRINGE_DECLARE_VALUE_TYPE(Length, "length");
 FRINGE_DECLARE_VALUE_TYPE(Angle, "angle");
 FRINGE_DECLARE_VALUE_TYPE(Time, "UTC time");
 FRINGE_DECLARE_VALUE_TYPE(Path, "path");
-FRINGE_DECLARE_VALUE_TYPE(SkyPosition, "{ra, dec, name}");
+FRINGE_DECLARE_VALUE_TYPE(SkyPosition, "{ra, dec}, {body}, {azimuth, elevation} or {ephemeris}");
 #undef FRINGE_DECLARE_VALUE_TYPE
 
 /// int and float, which are read as their wider kin.
@@ -108,6 +114,7 @@ struct ValueType<float> : NarrowValueType<float, double> {};
 /// A parameter that may be left out.
 template <class T>
 struct ValueType<std::optional<T>> {
+  static constexpr bool takes_findings = detail::TakesFindings<T>;
   static std::string name() { return ValueType<T>::name(); }
   static std::optional<T> parse(const Value& value) { return fringe::parse<T>(value); }
 };

@@ -30,6 +30,7 @@ struct Array {
 
 template <>
 struct ValueType<Array> {
+  static constexpr bool takes_findings = true;
   static std::string name() { return "array: a list, or {path, dataset}"; }
   static Array parse(const Value& value);
 };

@@ -1,11 +1,11 @@
-#include "pipelines/describe/text_table.h"
+#include "core/text/text_table.h"
 
 #include <algorithm>
 #include <array>
 
 #include "core/text/text.h"
 #include "fringe/value_types.h"
-#include "pipelines/describe/text_file.h"
+#include "core/text/text_file.h"
 
 namespace fringe::detail {
 namespace {

@@ -1,4 +1,4 @@
-#include "pipelines/describe/text_file.h"
+#include "core/text/text_file.h"
 
 #include <fcntl.h>
 #include <poll.h>
