@@ -49,5 +49,8 @@ struct HttpAddress {
 /// Asks the server at `address` for a change, and throws what it refuses with.
 void request_change(const HttpAddress& address, const std::string& setting, const std::string& at,
                     const std::string& token);
+/// The same for a table of the changes that are waiting, and to drop one.
+std::string request_list(const HttpAddress& address, const std::string& token);
+void request_cancel(const HttpAddress& address, std::int64_t id, const std::string& token);
 
 }  // namespace fringe::detail

@@ -8,6 +8,7 @@
 #include "fringe/log.h"
 #include "pipelines/run/coordinator.h"
 #include "pipelines/run/run.h"
+#include "pipelines/run/schedule.h"
 #include "pipelines/watch/server.h"
 
 namespace fringe {
@@ -15,6 +16,7 @@ namespace fringe {
 struct Pipeline::State {
   State(const Description& description, PipelineOptions chosen)
       : name(description.name), options(std::move(chosen)), graph(description, options, team()) {
+    queue_schedule(description, graph, run);
     if (link) coordinator.emplace(*graph.team.world, *link, run);
   }
 
@@ -98,6 +100,22 @@ void Pipeline::set(const std::string& block, const std::string& param, const Val
   if (state_->coordinator) return state_->coordinator->change(request);
   state_->run.check(request);
   state_->run.change(request);
+}
+
+std::vector<WaitingChange> Pipeline::waiting() const {
+  std::vector<WaitingChange> changes;
+  for (const detail::ChangeRequest& each : state_->run.waiting()) {
+    changes.push_back({each.id, each.block, each.param, each.value, each.at});
+  }
+  return changes;
+}
+
+void Pipeline::cancel(std::int64_t id) {
+  const std::scoped_lock lock(state_->changing);
+  const std::vector<detail::ChangeRequest> waiting = state_->run.waiting();
+  const auto found = std::ranges::find(waiting, id, &detail::ChangeRequest::id);
+  if (found != waiting.end() && state_->coordinator) return state_->coordinator->change(*found);
+  if (found == waiting.end() || !state_->run.cancel(*found)) throw ConfigError("no change ", id, " is waiting");
 }
 
 Report Pipeline::report() const {

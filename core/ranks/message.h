@@ -56,7 +56,11 @@ class Message {
       std::size_t size = value.size();
       field(size);
       value.resize(size);
-      for (auto& item : value) field(item);
+      if constexpr (std::is_trivially_copyable_v<typename T::value_type>) {
+        raw(value.data(), size * sizeof *value.data());
+      } else {
+        for (auto& item : value) field(item);
+      }
     } else if constexpr (requires { value.has_value(); }) {
       bool given = value.has_value();
       field(given);

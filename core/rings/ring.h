@@ -52,6 +52,10 @@ struct Moment {
     const bool by_lap = origin.source == other.origin.source && origin.lap != other.origin.lap;
     return by_lap ? origin.lap < other.origin.lap : time < other.time;
   }
+  [[nodiscard]] bool is_news_after(const Moment& told) const {
+    const bool by_sequence = origin.source == told.origin.source && origin.number != told.origin.number;
+    return by_sequence ? origin.number > told.origin.number : told.time < time;
+  }
 };
 
 using Events = std::vector<std::shared_ptr<const Event>>;

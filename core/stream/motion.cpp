@@ -42,6 +42,14 @@ Vector3 vector_of(const Motion& motion, const Motion::Row& row) {
 
 }  // namespace
 
+bool operator==(const SkyPosition& a, const SkyPosition& b) {
+  if (a.ra_rad != b.ra_rad || a.dec_rad != b.dec_rad || a.name != b.name) return false;
+  if (a.motion == b.motion || !a.motion || !b.motion) return a.motion == b.motion;
+  const auto fields = [](const Motion::Row& row) { return std::tuple(row.time, row.longitude_rad, row.latitude_rad); };
+  return a.motion->kind == b.motion->kind && a.motion->body == b.motion->body &&
+         std::ranges::equal(a.motion->rows, b.motion->rows, {}, fields, fields);
+}
+
 const std::vector<std::string>& bodies() {
   static const std::vector<std::string> names{"sun",     "mercury", "venus",  "moon",   "mars",
                                               "jupiter", "saturn",  "uranus", "neptune"};

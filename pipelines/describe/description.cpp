@@ -58,7 +58,7 @@ Description Description::parse(const std::string& yaml, const std::vector<std::s
   }
   Value file = parse_yaml(yaml, origin);
   if (!file.is_map()) file.fail("a pipeline file is a YAML map with a 'blocks' list");
-  file.allow_keys({"name", "vars", "device", "plugins", "telescope", "blocks"});
+  file.allow_keys({"name", "vars", "device", "plugins", "telescope", "blocks", "schedule"});
 
   Value variable_overrides;
   std::vector<detail::Override> block_overrides;
@@ -79,6 +79,7 @@ Description Description::parse(const std::string& yaml, const std::vector<std::s
   if (const Value* name = file.find("name")) description.name = name->text();
   if (const Value* device = file.find("device")) description.device = *device;
   if (const Value* section = file.find("telescope")) description.telescope_section = *section;
+  if (const Value* schedule = file.find("schedule")) description.schedule = *schedule;
   if (const Value* plugins = file.find("plugins"); plugins != nullptr && !plugins->is_none()) {
     for (const Path& path : fringe::parse<std::vector<Path>>(*plugins)) {
       description.plugins.push_back(path.text);
@@ -132,6 +133,7 @@ std::string Description::yaml() const {
     for (const std::string& key : block.settings.keys()) entry.set(key, block.settings.at(key));
     text += concat("  - ", entry.yaml(), "\n");
   }
+  if (!schedule.is_none()) text += concat("schedule: ", schedule.yaml(), "\n");
   for (std::size_t at = 0; (at = text.find("${", at)) != std::string::npos; at += 3) {
     text.insert(at, 1, '$');
   }

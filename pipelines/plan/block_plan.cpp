@@ -113,6 +113,29 @@ void derive_output(const BlockState& block, OutputState& output) {
   drop_stale_labels(spec);
 }
 
+void derive_records(const BlockState& block, OutputState& output) {
+  const std::vector<InputState*> inputs = block.connected_inputs();
+  Spec& spec = output.spec;
+  const Spec& paced = inputs.empty() ? spec : inputs.front()->spec;
+  Records records{output.plan.columns};
+  records.columns.insert(records.columns.begin(), {"offset_s", "s"});
+  records.start = output.records_start.value_or(paced.records ? paced.records->start : paced.require_clock().start);
+  if (paced.clock) records.duration_s = static_cast<double>(output.plan.record_duration) / paced.clock->rate.value();
+  std::set<std::string> names{"time"};
+  for (const Records::Column& column : records.columns) {
+    if (!names.insert(column.name).second) throw Error("its records would have two columns '", column.name, "'");
+  }
+  spec = {.dtype = DType::f64,
+          .frame_axis = "record",
+          .axes = {{"column", std::ssize(records.columns)}},
+          .live = paced.live,
+          .telescope = spec.telescope,
+          .phase_center = spec.phase_center,
+          .attributes = spec.attributes,
+          .records = std::move(records)};
+  output.plan.output_frames = 0;  // Steps have no span here: the runner moves the records.
+}
+
 /// One NaN would spoil a whole integration, and as an integer it would pass for data.
 void require_finite_inputs(const BlockState& block) {
   const bool needed = std::ranges::any_of(block.outputs, [](const OutputState* output) {
@@ -183,13 +206,17 @@ void plan_block(Block& block) {
     if (output->type) output->spec.dtype = *output->type;
   }
   const std::vector<InputState*> inputs = state.connected_inputs();
-  for (const InputState* input : inputs) {
-    if (input->type && input->type != input->spec.dtype) throw InputRequest{input, {*input->type}};
+  for (const InputState* input : state.inputs) {
+    if (input->connected && input->type && input->type != input->spec.dtype) throw InputRequest{input, {*input->type}};
   }
   block.plan();
   for (OutputState* output : state.outputs) {
     if (output->type) output->spec.dtype = *output->type;
-    inputs.empty() ? complete_source(state, *output) : derive_output(state, *output);
+    if (output->makes_records) {
+      derive_records(state, *output);
+    } else {
+      inputs.empty() ? complete_source(state, *output) : derive_output(state, *output);
+    }
     check_output(*output);
   }
   require_finite_inputs(state);
@@ -205,7 +232,9 @@ std::string planned_shapes(const BlockState& block) {
                   spec.validity->run, " frames");
   };
   std::vector<std::string> parts;
-  for (const InputState* input : block.connected_inputs()) parts.push_back(shape(input->spec));
+  for (const InputState* input : block.inputs) {
+    if (input->connected) parts.push_back(shape(input->spec));
+  }
   for (const OutputState* output : block.outputs) {
     parts.push_back(concat("out ", shape(output->spec)));
     // An integration may change its length: the runner checks that its frames still fit.
@@ -238,6 +267,7 @@ std::int64_t tail_unit(const BlockState& block) {
 }
 
 std::int64_t longest_span(const BlockState& block, const OutputState& output) {
+  if (output.makes_records) return 256;
   const std::int64_t kept = block.plan.tail == Tail::keep ? block.plan.overlap : 0;
   return output.plan.frames_from(block.gulp + kept) + output.plan.open_frames;
 }
@@ -245,7 +275,7 @@ std::int64_t longest_span(const BlockState& block, const OutputState& output) {
 bool combines_frames(const BlockState& block) {
   return block.plan.overlap > 0 ||
          std::ranges::any_of(block.outputs, [](const OutputState* output) {
-           return output->plan.accumulates || output->plan.input_frames > 1 ||
+           return output->plan.accumulates || output->plan.input_frames > 1 || output->plan.record_lag > 0 ||
                   std::ranges::count(output->plan.mixed_axes, output->spec.frame_axis) > 0;
          });
 }

@@ -53,6 +53,14 @@ Node::Node(BlockDescription described, const std::string& name)
   for (OutputState* port : state().outputs) outputs.push_back({this, port});
 }
 
+std::vector<const Connection*> Node::connections() const {
+  std::vector<const Connection*> all;
+  for (const auto* list : {&inputs, &held}) {
+    for (const Connection& input : *list) all.push_back(&input);
+  }
+  return all;
+}
+
 void Node::explain(const std::function<void()>& action) const {
   const std::string label =
       serves == nullptr ? state().label()
@@ -75,6 +83,8 @@ Graph::Graph(const Description& description, const PipelineOptions& options, con
   join_blocks(*this, options.join);
   choose_layouts(*this);
   choose_gulps(*this);
+  fit_loops(*this);
+  plan_waits(*this);
   if (!team.is_sketch) fit_memory(*this);
   match_gulps(*this);
   size_rings(*this);
@@ -101,8 +111,10 @@ Node& Graph::node(const std::string& name) const {
 std::vector<std::pair<Node*, Connection*>> Graph::readers(const Edge& edge) const {
   std::vector<std::pair<Node*, Connection*>> found;
   for (const auto& reader : nodes) {
-    for (Connection& input : reader->inputs) {
-      if (input.edge == &edge) found.emplace_back(reader.get(), &input);
+    for (auto* list : {&reader->inputs, &reader->held}) {
+      for (Connection& input : *list) {
+        if (input.edge == &edge) found.emplace_back(reader.get(), &input);
+      }
     }
   }
   return found;
@@ -132,6 +144,7 @@ void plan_node(Node& node) {
   for (std::size_t i = 0; i < specs.size(); ++i) {
     node.inputs[i].port->spec = node.inputs[i].spec = advanced(*specs[i], first[i]);
   }
+  for (Connection& input : node.held) input.port->spec = input.spec = input.edge->spec;
   plan_block(*node.block);
   for (Edge& edge : node.outputs) {
     edge.spec = edge.port->spec;

@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "core/block/state.h"
+#include "core/block/steerer.h"
 #include "core/files/claims.h"
 #include "core/rings/ring.h"
 #include "pipelines/commands.h"
@@ -30,6 +31,7 @@ struct Edge {
   bool forwards = false;
   RingSize size = {};
   Edge* lender = nullptr;  ///< The stream in whose ring this one's samples lie, if not in its own.
+  bool tells_time = false;  ///< A block further on needs to know how far its time has come.
 
   [[nodiscard]] std::string name() const;
 };
@@ -48,20 +50,44 @@ struct Node {
   Node* serves = nullptr;  ///< The described block that an inserted one was added for.
   CommonSettings settings;
   std::unique_ptr<Block> block;
-  std::vector<Connection> inputs;  ///< In the order of the block's ports.
+  std::vector<Connection> inputs;  ///< In the order of the block's ports, without the held ones.
+  std::vector<Connection> held;
   std::deque<Edge> outputs;
   // As planned.
   std::vector<std::string> join_notes;  ///< What it is joined with, or why it is not.
   std::string path;                     ///< The block's own, and those notes.
   std::int64_t scratch_bytes = 0;
   std::int64_t most_gulp = Ring::gone;  ///< For a default gulp, where memory is short.
+  std::int64_t loop_gulp = Ring::gone;  ///< The longest that a loop's latency allows.
+  /// How long it may stand still for a held input or a steer, in frames of its input.
+  std::int64_t waiting_frames = 0;
 
   /// Makes and configures the block.
   Node(BlockDescription described, const std::string& name);
 
   [[nodiscard]] BlockState& state() const { return block->state(); }
+  /// The stream whose frames its gulp counts.
+  [[nodiscard]] const Spec& pace() const { return inputs.empty() ? outputs.front().spec : inputs.front().spec; }
+  /// Both kinds of input.
+  [[nodiscard]] std::vector<const Connection*> connections() const;
   /// Calls `action`, and gives what it throws this block's name and line.
   void explain(const std::function<void()>& action) const;
+};
+
+/// A block that sets a parameter of another. On a rank that lacks either, its node is null.
+struct Steer {
+  Node* node = nullptr;
+  Node* target = nullptr;
+  std::string name;
+  std::string param;  ///< With dots, for one in a sub-map.
+  Steered how = Steered::ahead;
+  bool has_latency = false;
+  Rational latency_s = 0;
+  /// If only rank 0 has the steer, and every rank the target: the way to the other ranks.
+  std::unique_ptr<Link> relay = nullptr;
+  double lead_s = 0;  ///< How far it must be able to run ahead of its target.
+
+  [[nodiscard]] Steerer& block() const { return dynamic_cast<Steerer&>(*node->block); }
 };
 
 struct Graph;
@@ -81,6 +107,7 @@ struct Graph {
   std::unique_ptr<Claims> claims = std::make_unique<Claims>();
   /// Each block comes after those that it reads.
   std::vector<std::unique_ptr<Node>> nodes;
+  std::deque<Steer> steers;
   Device device;
   std::string device_note;  ///< Why `auto` chose that device; else empty.
 
@@ -106,6 +133,10 @@ void wire(Graph& graph, const Description& description, const PipelineOptions& o
 void join_blocks(Graph& graph, bool allowed);
 void choose_layouts(Graph& graph);
 void choose_gulps(Graph& graph);
+/// Shortens the gulps in each loop to fit its latency. Refuses a latency that no gulp would fit.
+void fit_loops(Graph& graph);
+/// Finds how long blocks may wait for held inputs and steers, and which streams tell the time.
+void plan_waits(Graph& graph);
 void size_rings(Graph& graph);
 /// Shortens default gulps until the plan fits the free memory, if that can be done.
 void fit_memory(Graph& graph);

@@ -9,8 +9,9 @@
 namespace fringe::detail {
 namespace {
 
-bool may_follow(const Node& writer, const Node& reader) {
-  return reader.inputs.size() == 1 && reader.state().device == writer.state().device;
+bool may_follow(const Node& writer, const std::pair<Node*, Connection*>& reader) {
+  return reader.first->inputs.size() == 1 && !reader.second->port->accepts.held &&
+         reader.first->state().device == writer.state().device;
 }
 
 /// `first`, and then each block that is the only reader of the one before.
@@ -18,7 +19,7 @@ std::vector<Node*> chain_from(const Graph& graph, Node& first) {
   std::vector<Node*> chain{&first};
   while (chain.back()->outputs.size() == 1) {
     const auto readers = graph.readers(chain.back()->outputs.front());
-    if (readers.size() != 1 || !may_follow(first, *readers.front().first)) break;
+    if (readers.size() != 1 || !may_follow(first, readers.front())) break;
     chain.push_back(readers.front().first);
   }
   return chain;
@@ -27,7 +28,7 @@ std::vector<Node*> chain_from(const Graph& graph, Node& first) {
 void join_readers(const Graph& graph, Node& node, Joinable& block, bool allowed) {
   const auto readers = graph.readers(node.outputs.front());
   for (const auto& [reader, connection] : readers) {
-    if (!may_follow(node, *reader)) continue;
+    if (!may_follow(node, {reader, connection})) continue;
     std::vector<Node*> chain = chain_from(graph, *reader);
     std::vector<Block*> blocks(chain.size());
     std::ranges::transform(chain, blocks.begin(), [](Node* each) { return each->block.get(); });

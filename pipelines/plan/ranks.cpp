@@ -59,9 +59,14 @@ std::vector<std::string> rank_row(const Graph& graph) {
           si(load.operations, "op/s")};
 }
 
-std::map<std::string, std::int64_t> gulps_of(const Graph& graph) {
-  std::map<std::string, std::int64_t> gulps;
-  for (const auto& node : graph.nodes) gulps[node->state().name] = node->state().gulp;
+struct Pace {
+  std::int64_t gulp;
+  std::int64_t waiting_frames;
+};
+
+std::map<std::string, Pace> gulps_of(const Graph& graph) {
+  std::map<std::string, Pace> gulps;
+  for (const auto& node : graph.nodes) gulps[node->state().name] = {node->state().gulp, node->waiting_frames};
   return gulps;
 }
 
@@ -84,6 +89,16 @@ void check_shares(const Node& node) {
         on_duty(taken == Shares::channels ? Duty::turns : Duty::gathers).kind,
         "' before it, or give it 'per_rank: true' if each share may be treated alone");
   }
+}
+
+void check_shares(const Steer& steer) {
+  const Axis* from = split_axis(steer.node->pace());
+  if (from == nullptr || *steer.node->settings.per_rank) return;
+  const Axis* to = steer.target != nullptr ? split_axis(steer.target->pace()) : nullptr;
+  if (to != nullptr && to->name == from->name) return;
+  throw ConfigError("its input is split between ranks along '", from->name,
+                    "', but the stream of its target is not; put '", on_duty(Duty::gathers).kind,
+                    "' before it, and every rank will get the whole");
 }
 
 void check_some_split(const Graph& graph) {
@@ -124,7 +139,7 @@ void introduce(const Graph& graph, Node& node, int tag) {
 
 void match_gulps(Graph& graph) {
   const Team& team = graph.team;
-  std::map<std::string, std::int64_t> gulps;
+  std::map<std::string, Pace> gulps;
   if (team.link != nullptr) {
     const std::string own = team.rank.index == 0 ? Message::pack(gulps_of(graph)) : "";
     gulps = Message::unpack<decltype(gulps)>(team.link->tell_all(own).front());
@@ -133,7 +148,9 @@ void match_gulps(Graph& graph) {
   }
   for (const auto& node : graph.nodes) {
     BlockState& block = node->state();
-    if (gulps.contains(block.name)) block.gulp = round_up(gulps[block.name], step_unit(block));
+    if (!gulps.contains(block.name)) continue;
+    block.gulp = round_up(gulps[block.name].gulp, step_unit(block));
+    node->waiting_frames = std::max(node->waiting_frames, gulps[block.name].waiting_frames);
   }
 }
 

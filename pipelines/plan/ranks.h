@@ -11,6 +11,7 @@ namespace fringe::detail {
 
 /// Refuses a planned block that would treat its rank's share of a stream as the whole.
 void check_shares(const Node& node);
+void check_shares(const Steer& steer);
 /// Refuses a pipeline in which every rank would do the same work.
 void check_some_split(const Graph& graph);
 /// Puts the rank into the names of a block's resolved outputs.

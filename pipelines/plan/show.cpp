@@ -35,6 +35,7 @@ std::string plan_text(const Graph& graph) {
     if (std::ranges::count(devices, block.device) == 0) devices.push_back(block.device);
     std::vector<std::string> inputs;
     for (const Connection& input : node->inputs) inputs.push_back(input.edge->name());
+    for (const Connection& input : node->held) inputs.push_back(input.edge->name() + " (held)");
     rows.push_back({block.name, block.kind + (node->serves != nullptr ? " (inserted)" : ""),
                     block.device.text(), join(inputs), concat(block.gulp)});
     for (const Edge& edge : node->outputs) {
@@ -73,11 +74,16 @@ std::string plan_dot(const Graph& graph) {
     dot << "  " << std::quoted(block.name)
         << " [label=" << std::quoted(concat(block.label(), "\n", block.device.text()))
         << (node->serves != nullptr ? ", style=dashed" : "") << "];\n";
-    for (const Connection& input : node->inputs) {
-      dot << "  " << std::quoted(input.edge->writer->state().name) << " -> "
-          << std::quoted(block.name) << " [label=" << std::quoted(input.edge->spec.shape_text())
+    for (const Connection* input : node->connections()) {
+      dot << "  " << std::quoted(input->edge->writer->state().name) << " -> "
+          << std::quoted(block.name) << " [label=" << std::quoted(input->edge->spec.shape_text())
           << "];\n";
     }
+  }
+  for (const Steer& steer : graph.steers) {
+    if (steer.node == nullptr || steer.target == nullptr) continue;
+    dot << "  " << std::quoted(steer.name) << " -> " << std::quoted(steer.target->state().name)
+        << " [label=" << std::quoted(steer.param) << ", style=dotted, constraint=false];\n";
   }
   return dot.str() + "}\n";
 }

@@ -29,11 +29,6 @@ double ratio_of(const OutputPlan& plan) {
   return static_cast<double>(plan.output_frames) / static_cast<double>(plan.input_frames);
 }
 
-/// The stream whose frames a block's gulp counts.
-const Spec& paced_by(const Node& node) {
-  return node.inputs.empty() ? node.outputs.front().spec : node.inputs.front().spec;
-}
-
 void check_size(double frames, const Spec& spec, const char* what) {
   if (frames * frame_bytes(spec) <= largest_ring_bytes) return;
   throw ConfigError(what, " of ", frames, " frames would need ",
@@ -54,7 +49,7 @@ double default_gulp(const Node& node, bool paced) {
   if (block.plan.preferred_gulp > 0) frames = static_cast<double>(block.plan.preferred_gulp);
 
   frames = std::min(frames, static_cast<double>(node.most_gulp));
-  const Spec& spec = paced_by(node);
+  const Spec& spec = node.pace();
   // Later sequences may be longer than the first, so a short one does not shrink it to nothing.
   if (spec.frames) {
     frames = std::min(frames, std::max(static_cast<double>(*spec.frames), cpu_gulp_bytes / bytes));
@@ -83,7 +78,7 @@ double buffer_frames(const Node& node, double frames_per_input_frame) {
   const auto& buffer = node.settings.buffer;
   if (!*buffer) return 0;
   double frames = 0;
-  node.explain([&] { frames = static_cast<double>((*buffer)->frames(paced_by(node))); });
+  node.explain([&] { frames = static_cast<double>((*buffer)->frames(node.pace())); });
   return frames * frames_per_input_frame;
 }
 
@@ -94,7 +89,7 @@ class Lags {
   double of_inputs(const Node& node) {
     double lag = 0;
     for (const Connection& input : node.inputs) lag = std::max(lag, lags_.at(input.edge));
-    return lag;
+    return lag + static_cast<double>(node.waiting_frames);
   }
   void add(const Node& node) {
     const BlockState& block = node.state();
@@ -109,6 +104,14 @@ class Lags {
   std::map<const Edge*, double> lags_;
 };
 
+/// The frames of a held input that may come before the block's other inputs have caught up.
+double held_frames(const Node& reader, const Spec& held, Lags& lags) {
+  if (held.records) return 1 << 15;
+  const double behind = lags.of_inputs(reader) - static_cast<double>(reader.waiting_frames) +
+                        static_cast<double>(reader.state().gulp + reader.state().plan.overlap);
+  return 2 + (behind * held.clock->rate.value() / reader.pace().clock->rate.value());
+}
+
 // A writer's and a reader's span together are enough never to deadlock, and twice that lets both
 // work at once. Before a join, a ring must also hold what the slowest branch keeps back: twice,
 // since the end of one sequence can wait there with the beginning of the next.
@@ -120,21 +123,23 @@ void size_ring(const Graph& graph, Edge& edge, Lags& lags) {
   bool pinned = writer.state().device.is_gpu();
   for (const auto& [reader, connection] : graph.readers(edge)) {
     const BlockState& block = reader->state();
-    const auto read = static_cast<double>(block.gulp + block.plan.overlap);
+    const bool held = connection->port->accepts.held;
+    const auto read = held ? held_frames(*reader, edge.spec, lags)
+                           : static_cast<double>(block.gulp + block.plan.overlap);
     double needed = 2 * (written + read);
     if (needed * frame_bytes(edge.spec) > huge_bytes) needed -= std::min(written, read);
-    if (reader->inputs.size() > 1) needed += 2 * lags.of_inputs(*reader);
+    if (!held && (reader->inputs.size() > 1 || reader->waiting_frames > 0)) needed += 2 * lags.of_inputs(*reader);
     if (reader->role == Node::Role::pace) {
       // What comes in while the ranks wait for one that has fallen silent must not be lost.
       const double bytes = frame_bytes(edge.spec);
       needed += std::clamp(4 * edge.spec.clock->rate.value() * bytes, 16e6, huge_bytes) / bytes;
     }
-    if (reader->outputs.empty()) needed = std::max(needed, buffer_frames(*reader, 1));
+    if (!held && reader->outputs.empty()) needed = std::max(needed, buffer_frames(*reader, 1));
     // The readers of a borrowing stream hold this ring's frames too.
     for (const Edge& borrower : reader->outputs) {
       if (borrower.lender != &edge) continue;
-      const double held = static_cast<double>(borrower.size.frames) / ratio_of(borrower.port->plan);
-      needed = std::max(needed, (2 * written) + held);
+      const double lent = static_cast<double>(borrower.size.frames) / ratio_of(borrower.port->plan);
+      needed = std::max(needed, (2 * written) + lent);
       pinned |= borrower.size.space == Space::pinned;
     }
     frames = std::max(frames, needed);
@@ -162,8 +167,8 @@ void check_lossy_joins(const Graph& graph) {
   std::map<const Node*, Reach> reach;
   for (const auto& node : graph.nodes) {
     Reach& own = reach[node.get()];
-    for (const Connection& input : node->inputs) {
-      const Reach& other = reach.at(input.edge->writer);
+    for (const Connection* input : node->connections()) {
+      const Reach& other = reach.at(input->edge->writer);
       const auto in = [](const std::set<const Node*>& set) {
         return [&set](const Node* root) { return set.contains(root); };
       };
@@ -189,7 +194,7 @@ void check_lossy_joins(const Graph& graph) {
 
 void choose_layouts(Graph& graph) {
   const auto takes_tiles = [](const std::pair<Node*, Connection*>& reader) {
-    return reader.second->port->accepts.tiled && reader.first->inputs.size() == 1 &&
+    return reader.second->port->accepts.tiled && !reader.second->port->accepts.held && reader.first->inputs.size() == 1 &&
            std::ranges::none_of(reader.first->outputs, &Edge::forwards);
   };
   for (const auto& node : graph.nodes) {
@@ -223,18 +228,19 @@ void choose_gulps(Graph& graph) {
     BlockState& block = (*node)->state();
     const std::optional<std::int64_t> asked = *(*node)->settings.gulp;
     const bool is_paced =
-        paced.contains(node->get()) || paced_by(**node).live ||
+        paced.contains(node->get()) || (*node)->pace().live ||
         std::ranges::any_of((*node)->outputs, [](const Edge& edge) { return edge.spec.live; });
-    for (const Connection& input : (*node)->inputs) {
-      if (is_paced) paced.insert(input.edge->writer);
+    for (const Connection* input : (*node)->connections()) {
+      if (is_paced) paced.insert(input->edge->writer);
     }
     double frames = asked ? static_cast<double>(*asked) : default_gulp(**node, is_paced);
     if (!asked && block.device.is_gpu()) frames = std::max(frames, borrowers_gulp(graph, **node));
-    if ((*node)->role == Node::Role::tap || ((*node)->serves != nullptr && paced_by(**node).live)) {
+    if ((*node)->role == Node::Role::tap || ((*node)->serves != nullptr && (*node)->pace().live)) {
       frames = std::min(frames, static_cast<double>((*node)->serves->state().gulp));
     }
+    frames = std::min(frames, static_cast<double>((*node)->loop_gulp));
     (*node)->explain([&] {
-      check_size(frames, paced_by(**node), "a gulp");
+      check_size(frames, (*node)->pace(), "a gulp");
       for (const Edge& edge : (*node)->outputs) {
         check_size(frames * ratio_of(edge.port->plan), edge.spec, "a gulp");
       }

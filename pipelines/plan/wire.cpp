@@ -6,11 +6,13 @@
 // says which block does which of those jobs.
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "core/block/duties.h"
 #include "pipelines/plan/block_plan.h"
 #include "pipelines/plan/element_types.h"
 #include "pipelines/plan/graph.h"
+#include "pipelines/plan/live_params.h"
 #include "pipelines/plan/placement.h"
 #include "pipelines/plan/ranks.h"
 #include "pipelines/run/copy.h"
@@ -23,6 +25,22 @@ namespace {
 bool is_received(const Edge& edge) {
   const Node& source = edge.writer->serves != nullptr ? *edge.writer->serves : *edge.writer;
   return source.inputs.empty() && edge.spec.live && is_timed(edge.spec) && edge.spec.validity;
+}
+
+/// Refuses records to a port that takes only frames, and held inputs that have no times.
+void check_kinds(const Node& node) {
+  for (const Connection* input : node.connections()) {
+    const Spec& spec = input->edge->spec;
+    const Accepts& accepts = input->port->accepts;
+    if (spec.records && (!accepts.records || (!accepts.held && node.inputs.size() > 1))) {
+      throw ConfigError("'", input->edge->name(), "' gives records, and this block takes only frames");
+    }
+    if (!accepts.held) continue;
+    if (node.inputs.empty() || !node.inputs.front().edge->spec.clock || (!spec.clock && !spec.records)) {
+      throw ConfigError("its input '", input->port->name, "' is matched by time, so it and the main input ",
+                        "both need a clock; give their sources a 'sample_rate'");
+    }
+  }
 }
 
 class Wiring {
@@ -45,7 +63,13 @@ class Wiring {
   }
 
   void run() {
+    std::map<std::size_t, std::size_t> targets;
+    for (std::size_t index = 0; index < names_.size(); ++index) {
+      if (dynamic_cast<Steerer*>(described_[index]->block.get()) != nullptr) targets[index] = aim(index);
+    }
     for (std::size_t index = 0; index < names_.size(); ++index) add(index);
+    auto steer = graph_.steers.begin();
+    for (const auto& [index, target] : targets) place_steer(*steer++, index, target);
   }
 
  private:
@@ -54,6 +78,55 @@ class Wiring {
     Value text;
     std::size_t block = 0;
   };
+
+  /// Tells a steer's target of it, before either is planned. Returns the target's index.
+  std::size_t aim(std::size_t index) {
+    Node& node = *described_[index];
+    Steer& steer = graph_.steers.emplace_back(Steer{.node = &node, .name = names_[index]});
+    std::size_t target = 0;
+    node.explain([&] {
+      const auto [block, param] = split_target(steer.block().target(), names_);
+      target = std::ranges::find(names_, block) - names_.begin();
+      steer.target = described_[target];
+      steer.param = param;
+      check_live(*steer.target, param, steer.target->description.settings);
+    });
+    std::set<std::size_t> earlier;
+    find_earlier(index, earlier);
+    steer.how = earlier.contains(target) ? Steered::in_loop : Steered::ahead;
+    steer.has_latency = steer.block().has_latency();
+    if (ParamBase* param = find_param(*steer.target->block, steer.param)) {
+      param->set_steered(std::max(param->steered(), steer.how));
+      steer.block().sends_findings = param->info().takes_findings;
+    }
+    return target;
+  }
+
+  void find_earlier(std::size_t index, std::set<std::size_t>& earlier) {
+    std::vector<Reference> references;
+    described_[index]->explain([&] { references = inputs_of(index); });
+    for (const Reference& reference : references) {
+      if (earlier.insert(reference.block).second) find_earlier(reference.block, earlier);
+    }
+  }
+
+  void place_steer(Steer& steer, std::size_t index, std::size_t target) {
+    if (gathered_[target] && rank().index > 0) steer.target = nullptr;
+    if (gathered_[index] && !gathered_[target] && graph_.team.link != nullptr) {
+      steer.relay = std::make_unique<Link>(*graph_.team.world, static_cast<int>((3 * names_.size()) + index));
+    }
+    if (gathered_[index] && rank().index > 0) {
+      steer.node = nullptr;
+      return;
+    }
+    steer.node->explain([&] {
+      steer.latency_s = steer.block().latency_s();
+      if (gathered_[target] && !gathered_[index]) {
+        throw ConfigError("only rank 0 has its target; put '", on_duty(Duty::gathers).kind, "' before it too");
+      }
+      check_shares(steer);
+    });
+  }
 
   /// Adds a described block to the graph, after all that it reads.
   void add(std::size_t index) {
@@ -75,12 +148,16 @@ class Wiring {
       for (const auto& [port, text, block] : references) {
         port->connected = true;
         Edge* edge = &named_output(*described_[block], text);
-        node.inputs.push_back({port, stand_ins_.contains(edge) ? stand_ins_[edge] : edge});
+        (port->accepts.held ? node.held : node.inputs)
+            .push_back({port, stand_ins_.contains(edge) ? stand_ins_[edge] : edge});
       }
+      check_kinds(node);
       check_shares(node);
       node.state().device = place(graph_, node);
     });
-    for (Edge& edge : node.outputs) edge.memory = node.state().device;
+    for (Edge& edge : node.outputs) {
+      edge.memory = edge.port->makes_records ? Device::cpu() : node.state().device;
+    }
     for (Connection& input : node.inputs) {
       if (!gathered_[index] && !node.outputs.empty()) pace(node, input);
     }
@@ -88,6 +165,7 @@ class Wiring {
       return add_collective(index, collective->gathers());
     }
     for (Connection& input : node.inputs) bring(node, input);
+    for (Connection& input : node.held) bring(node, input);
     if (rank().count > 1 && *node.settings.split != "none")
       node.state().split = *node.settings.split;
     settle(node);
@@ -213,7 +291,9 @@ class Wiring {
 
   /// Gets an input onto the block's device, in a form that it accepts.
   void bring(Node& node, Connection& input) {
-    const Device device = node.state().device;
+    const Accepts& accepts = input.port->accepts;
+    const bool on_host = accepts.held && (accepts.on_host || input.edge->spec.records);
+    const Device device = on_host ? Device::cpu() : node.state().device;
     if (*node.settings.lossy) insert(node, input, Node::Role::tap, "tap", input.edge->memory);
     if (input.edge->memory != device) insert(node, input, Node::Role::copy, "copy", device);
     if (input.edge->spec.layout == Layout::packed && !input.port->accepts.packed) {
@@ -227,15 +307,15 @@ class Wiring {
   /// Plans a block, and meets the requests that it makes of its inputs.
   void settle(Node& node) {
     constexpr std::size_t requests_per_input = 5;
-    for (std::size_t attempt = 0; attempt <= requests_per_input * node.inputs.size(); ++attempt) {
+    for (std::size_t attempt = 0; attempt <= requests_per_input * node.connections().size(); ++attempt) {
       try {
         return node.explain([&] { plan_node(node); });
       } catch (const InputRequest& request) {
-        Connection& input = *std::ranges::find(node.inputs, request.input, &Connection::port);
+        Connection& input = *std::ranges::find(request.input->accepts.held ? node.held : node.inputs, request.input, &Connection::port);
         if (input.edge->spec.layout == Layout::packed) {
           insert(node, input, Duty::unpacks);
         } else if (request.finite) {
-          insert(node, input, Node::Role::screen, "screen", node.state().device);
+          insert(node, input, Node::Role::screen, "screen", input.edge->memory);
         } else if (request.types.empty()) {
           Value axes;
           for (const std::string& axis : request.axes) axes.push_back(axis);

@@ -42,10 +42,11 @@ struct Order {
   Location where;
   std::optional<Time> at;
   bool given = false;
+  std::int64_t cancels = 0;
 
   friend void carry(Message& message, Order& order) {
     message(order.block, order.param, order.value, order.where.file, order.where.folder, order.at,
-            order.given);
+            order.given, order.cancels);
   }
 };
 
@@ -139,6 +140,10 @@ void Coordinator::change(const ChangeRequest& request) {
 }
 
 std::string Coordinator::agree_on(ChangeRequest request) {
+  if (request.id != 0) {
+    const bool passed = std::ranges::max(link_.collect(run_.hold(request))) >= request.at;
+    return run_.cancel(request, passed) ? "" : "that change is already being made";
+  }
   std::string refusal;
   try {
     run_.check(request);
@@ -193,7 +198,7 @@ bool Coordinator::round() {
   Standing own{drain_asked_, abort_asked_, held_at_, run_.report()};
   if (const std::scoped_lock lock(mutex_); asked_) {
     own.order = {asked_->block,         asked_->param, asked_->value.yaml(),
-                 asked_->value.where(), asked_->at,    true};
+                 asked_->value.where(), asked_->at,    true, asked_->id};
   }
   const std::string detailed = Message::pack(own);
   own.report.blocks.clear();
@@ -208,7 +213,7 @@ bool Coordinator::round() {
   // Every rank sees the same standings, so all take these steps in the same round.
   if (const Order& order = all.front().order; order.given) {
     const std::string refusal =
-        agree_on({order.block, order.param, parse_yaml(order.value, order.where), order.at});
+        agree_on({order.block, order.param, parse_yaml(order.value, order.where), order.at, order.cancels});
     const std::scoped_lock lock(mutex_);
     asked_.reset();
     refusal_ = refusal;

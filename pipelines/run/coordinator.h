@@ -28,7 +28,7 @@ class Coordinator {
   void drain() { drain_asked_ = true; }
   void abort();
   /// On rank 0, one call at a time: has every rank make the change from the same time. Throws
-  /// ConfigError, and none makes it, if one would refuse it.
+  /// ConfigError, and none makes it, if one would refuse it. A request that has an id is cancelled.
   void change(const ChangeRequest& request);
   bool wait_for(std::chrono::nanoseconds timeout);
   /// Throws the first failure of any rank.

@@ -10,7 +10,7 @@
 namespace fringe::detail {
 
 class Copy : public Block {
-  Input<> in_{this, "in", "", {.scaled = true, .packed = true}};
+  Input<> in_{this, "in", "", {.scaled = true, .packed = true, .records = true}};
   Output<> out_{this};
 
   void plan() override { out_.forwards(); }

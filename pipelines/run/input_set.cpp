@@ -118,6 +118,17 @@ void InputSet::end_sequence() {
   restart();
 }
 
+std::optional<Moment> InputSet::reached(bool unwritten) {
+  std::optional<Moment> earliest;
+  for (Side& side : sides_) {
+    side.reader.poll();
+    const std::optional<Moment> own = unwritten ? side.reader.writer_reached() : side.reader.reached();
+    if (!own) return std::nullopt;
+    if (!earliest || own->is_before(*earliest)) earliest = own;
+  }
+  return earliest;
+}
+
 bool InputSet::try_to_gather(std::int64_t frames) {
   return std::ranges::all_of(sides_, [&](Side& side) {
     const auto enough = [&] {

@@ -50,6 +50,10 @@ class InputSet {
     return empty() ? 0 : sides_.front().reader.position();
   }
 
+  /// If the inputs tell the time: no frame starts before this that is still unread, or with
+  /// `unwritten`, still to be written.
+  std::optional<Moment> reached(bool unwritten);
+
   /// True once each input has `frames` more, or all that there is before its end or a break.
   bool try_to_gather(std::int64_t frames);
   [[nodiscard]] std::int64_t available() const;

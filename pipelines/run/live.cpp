@@ -4,33 +4,14 @@
 #include <filesystem>
 #include <set>
 
+#include "fringe/finding.h"
+#include "fringe/labels.h"
 #include "pipelines/describe/variables.h"
 #include "pipelines/plan/block_plan.h"
+#include "pipelines/plan/live_params.h"
 
 namespace fringe::detail {
 namespace {
-
-/// The live parameters, with dots for those in sub-maps.
-void list_live(const ParamSet& set, const std::string& prefix, bool all,
-               std::vector<std::string>& names) {
-  for (const ParamBase* param : set.params()) {
-    const std::string name = prefix + param->info().name;
-    const bool is_live = all || param->info().liveness == live;
-    if (is_live) names.push_back(name);
-    if (param->members() != nullptr) list_live(*param->members(), name + ".", is_live, names);
-  }
-}
-
-/// The parameter of that dotted name; null for an entry of a map.
-ParamBase* find_param(const ParamSet& set, const std::string& name) {
-  const std::size_t dot = name.find('.');
-  const auto found = std::ranges::find(set.params(), name.substr(0, dot),
-                                       [](const ParamBase* each) { return each->info().name; });
-  if (found == set.params().end()) return nullptr;
-  if (dot == std::string::npos) return *found;
-  const ParamSet* members = (*found)->members();
-  return members != nullptr ? find_param(*members, name.substr(dot + 1)) : nullptr;
-}
 
 /// A running block keeps those parameters of a sub-map that a change leaves out, and so does this.
 void amend(Value& settings, const Block& block, const std::string& name, const Value& value) {
@@ -61,6 +42,7 @@ std::string outline(const Value& value) {
 
 std::int64_t memory_of(const Value& value) {
   std::int64_t bytes = sizeof value;
+  if (value.finding()) bytes += std::ssize(value.finding()->bytes);
   if (value.is_text() || value.is_none())
     return bytes + (value.is_text() ? std::ssize(value.text()) : 0);
   for (const Value& item : value.items()) bytes += memory_of(item);
@@ -85,22 +67,6 @@ void check_files(const Node& node, const ChangeRequest& request) {
                                  (param != nullptr && param->info().type.ends_with("path")));
 }
 
-void check_name(const Node& node, const std::string& param, const Value& settings) {
-  std::vector<std::string> names;
-  list_live(*node.block, "", false, names);
-  // The entries of a live map, such as scalars.c, may change one by one.
-  for (const std::string& name : std::vector(names)) {
-    const Value* given = settings.find(name);
-    if (given == nullptr || !given->is_map()) continue;
-    for (const std::string& key : given->keys()) {
-      if (std::ranges::count(names, name + "." + key) == 0) names.push_back(name + "." + key);
-    }
-  }
-  if (std::ranges::count(names, param) > 0) return;
-  throw ConfigError(node.state().label(), ": '", param, "' cannot change while the pipeline runs; ",
-                    names.empty() ? "it has no live parameter" : suggest(param, names));
-}
-
 void check_clock(const Node& node, const ChangeRequest& request) {
   const Spec& stream = node.inputs.empty() ? node.outputs[0].spec : node.inputs[0].spec;
   if (stream.clock || (!request.at && node.state().rank.count == 1)) return;
@@ -109,10 +75,25 @@ void check_clock(const Node& node, const ChangeRequest& request) {
       request.at ? "a change cannot have a time" : "the ranks cannot change at the same frame");
 }
 
+void copy_steering(const ParamSet& from, const ParamSet& to) {
+  for (std::size_t i = 0; i < from.params().size(); ++i) {
+    const ParamBase& param = *from.params()[i];
+    to.params()[i]->set_steered(param.steered());
+    if (param.members() != nullptr) copy_steering(*param.members(), *to.params()[i]->members());
+  }
+}
+
 std::unique_ptr<Node> copy_of(const Node& node, const Value& settings) {
   BlockDescription description = node.description;
   description.settings = settings;
-  return std::make_unique<Node>(description, node.state().name);
+  auto copy = std::make_unique<Node>(description, node.state().name);
+  copy_steering(*node.block, *copy->block);
+  return copy;
+}
+
+[[noreturn]] void refuse_shape(const Node& node, const std::string& param) {
+  throw ConfigError(node.state().label(), ": that value of '", param,
+                    "' would change the shape of its streams");
 }
 
 }  // namespace
@@ -172,7 +153,7 @@ void Steering::check_room(const Pending& request) const {
 
 void Steering::check(const Node& node, const ChangeRequest& request) {
   auto [in_force, pending] = settings_of(node);
-  check_name(node, request.param, *in_force);
+  check_live(node, request.param, *in_force);
   check_clock(node, request);
   node.explain([&] { check_files(node, request); });
   const auto own = schedule(pending, request);
@@ -185,17 +166,34 @@ void Steering::check(const Node& node, const ChangeRequest& request) {
   for (auto each = own; each != undone; ++each) {
     if (each != own && has_ended_()) throw Error("the run has ended");
     amend(settings, *node.block, (*each)->param, (*each)->value);
-    if (!rehearse(node, *copy_of(node, settings))) {
-      throw ConfigError(node.state().label(), ": that value of '", request.param,
-                        "' would change the shape of its streams");
-    }
+    if (!rehearse(node, *copy_of(node, settings), checked_)) refuse_shape(node, request.param);
   }
   const bool lasts = undone == pending.end();
-  check_readers(node, lasts ? std::nullopt : (*undone)->at);
+  check_readers(node, lasts ? std::nullopt : (*undone)->at, checked_);
   if (!lasts) checked_ = accepted_;
 }
 
-void Steering::check_readers(const Node& changed, std::optional<Time> until) {
+void Steering::check_form(const Node& node, const ChangeRequest& request) const {
+  Value settings = *settings_of(node).in_force;
+  amend(settings, *node.block, request.param, request.value);
+  copy_of(node, settings);
+}
+
+// A loop waits for this, so the blocks further on are tried only if their labels would change.
+void Steering::check_steered(const Node& node, const ChangeRequest& request) const {
+  check_room(Pending(request));
+  node.explain([&] { check_files(node, request); });
+  Value settings = *settings_of(node).in_force;
+  amend(settings, *node.block, request.param, request.value);
+  std::unique_lock lock(mutex_);
+  Specs specs = accepted_;
+  lock.unlock();
+  if (!rehearse(node, *copy_of(node, settings), specs)) refuse_shape(node, request.param);
+  const auto is_relabelled = [&](const Edge& edge) { return label_difference(edge.spec, specs.at(&edge)).has_value(); };
+  if (std::ranges::any_of(node.outputs, is_relabelled)) check_readers(node, std::nullopt, specs);
+}
+
+void Steering::check_readers(const Node& changed, std::optional<Time> until, Specs& specs) const {
   std::set<const Node*> reached{&changed};
   const auto is_reached = [&](const Connection& in) { return reached.contains(in.edge->writer); };
   for (const auto& node : graph_.nodes) {
@@ -211,14 +209,14 @@ void Steering::check_readers(const Node& changed, std::optional<Time> until) {
     } catch (const ConfigError&) {
       continue;  // A file that it has read is gone, which is no fault of this change.
     }
-    if (!rehearse(*node, *trial)) {
+    if (!rehearse(*node, *trial, specs)) {
       throw ConfigError(node->state().label(), ": that would change the shape of its streams");
     }
     reached.insert(node.get());
   }
 }
 
-bool Steering::rehearse(const Node& node, Node& trial) {
+bool Steering::rehearse(const Node& node, Node& trial, Specs& specs) const {
   BlockState& block = trial.state();
   block.quiet = true;
   block.device = node.state().device;
@@ -227,13 +225,14 @@ bool Steering::rehearse(const Node& node, Node& trial) {
   block.telescope = node.state().telescope;
   trial.block->stand_in_for(*node.block);
   resolve_outputs(trial, options_);
-  for (const Connection& input : node.inputs) {
+  for (const Connection* connection : node.connections()) {
+    const Connection& input = *connection;
     const std::string& name = input.port->name;
     if (std::ranges::count(block.inputs, name, &InputState::name) == 0)
       block.named_inputs->add(name);
     InputState& port = **std::ranges::find(block.inputs, name, &InputState::name);
     port.connected = true;
-    port.spec = checked_.contains(input.edge) ? checked_[input.edge] : input.spec;
+    port.spec = specs.contains(input.edge) ? specs[input.edge] : input.spec;
     // A join may start after its inputs do.
     port.spec.clock = input.spec.clock;
     port.spec.frames = input.spec.frames;
@@ -248,20 +247,43 @@ bool Steering::rehearse(const Node& node, Node& trial) {
     return false;
   }
   for (std::size_t i = 0; i < block.outputs.size(); ++i) {
-    checked_[&node.outputs[i]] = block.outputs[i]->spec;
+    specs[&node.outputs[i]] = block.outputs[i]->spec;
   }
   block.gulp = node.state().gulp;
   return shapes_.at(&node).text_of(block) == shapes_.at(&node).text;
 }
 
 Change Steering::accept(const Node& node, const ChangeRequest& request) {
-  accepted_ = std::exchange(checked_, {});
   const std::scoped_lock lock(mutex_);
+  if (request.id != 0) accepted_ = std::exchange(checked_, {});
   const auto pending = *schedule(settings_.at(&node).pending, request);
   pending_count_ += 1;
   pending_bytes_ += pending->bytes;
   return {[this, &node, pending] { return apply(node, pending); },
-          {.block = request.block, .param = request.param, .time = request.at}};
+          {.block = request.block, .param = request.param, .time = request.at},
+          request.id,
+          request.since};
+}
+
+std::vector<ChangeRequest> Steering::waiting() const {
+  const std::scoped_lock lock(mutex_);
+  std::vector<ChangeRequest> all;
+  for (const auto& [node, book] : settings_) {
+    for (const auto& each : book.pending) {
+      if (each->id != 0) all.push_back(*each);
+    }
+  }
+  std::ranges::sort(all, {}, [](const ChangeRequest& each) { return std::pair(each.at, each.id); });
+  return all;
+}
+
+void Steering::forget(const Node& node, std::int64_t id) {
+  const std::scoped_lock lock(mutex_);
+  Schedule& pending = settings_.at(&node).pending;
+  const auto found = std::ranges::find(pending, id, &Pending::id);
+  pending_count_ -= 1;
+  pending_bytes_ -= (*found)->bytes;
+  pending.erase(found);
 }
 
 // Only this thread changes what is in force, so it need not hold the lock meanwhile.

@@ -20,10 +20,13 @@ struct ChangeRequest {
   std::string param;  ///< With dots, for one in a sub-map.
   Value value;
   std::optional<Time> at;
+  std::int64_t id = 0;  ///< The same on every rank; 0 for one from a steer.
+  /// For one that is timed from the stream's start: the start that `at` assumes.
+  std::optional<Time> since = {};
 };
 
 /// Each block's settings as they are, and the changes that are still to come. It must outlive the
-/// blocks' threads. One thread at a time may use it.
+/// blocks' threads. One thread at a time may check() and accept(); steers may do so beside it.
 class Steering {
  public:
   /// Before the blocks run. A long check is given up once the run `has_ended`.
@@ -33,8 +36,16 @@ class Steering {
   /// outcome on copies of the blocks behind it. Throws ConfigError if one refuses or would need
   /// other rings.
   void check(const Node& node, const ChangeRequest& request);
+  /// The same for a steer's request, without regard to those that are waiting.
+  void check_steered(const Node& node, const ChangeRequest& request) const;
+  /// Only checks that the parameter can read the value.
+  void check_form(const Node& node, const ChangeRequest& request) const;
   /// For the request that was checked last.
   [[nodiscard]] Change accept(const Node& node, const ChangeRequest& request);
+  /// Those that no steer has made, by time.
+  [[nodiscard]] std::vector<ChangeRequest> waiting() const;
+  /// Drops one that has been taken back from its block.
+  void forget(const Node& node, std::int64_t id);
 
  private:
   struct Pending : ChangeRequest {
@@ -57,10 +68,10 @@ class Steering {
   static Schedule::iterator schedule(Schedule& pending, const ChangeRequest& request);
   void check_room(const Pending& request) const;
   /// With the settings that the readers will have before `until`, or in the end.
-  void check_readers(const Node& changed, std::optional<Time> until);
-  /// Plans `trial` in the place of `node`, on `checked_`, and puts its outputs there. Returns
+  void check_readers(const Node& changed, std::optional<Time> until, Specs& specs) const;
+  /// Plans `trial` in the place of `node`, on `specs`, and puts its outputs there. Returns
   /// whether the rings would still fit.
-  bool rehearse(const Node& node, Node& trial);
+  bool rehearse(const Node& node, Node& trial, Specs& specs) const;
   /// On the block's thread. Returns the value to record.
   std::string apply(const Node& node, const std::shared_ptr<const Pending>& request);
 

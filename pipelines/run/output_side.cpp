@@ -77,6 +77,12 @@ void OutputSide::end_sequence() {
   filled_run_ = std::min(filled_run_, head_ / ring_.run());
 }
 
+void OutputSide::reach(const Moment& moment) {
+  if (!tells_time_ || (told_ && !moment.is_news_after(*told_))) return;
+  told_ = moment;
+  ring_.post({.kind = Mark::Kind::reached, .position = head_, .origin = moment.origin, .time = moment.time});
+}
+
 void OutputSide::open(std::int64_t frames, std::int64_t produced) {
   std::byte* samples =
       port_.borrows ? block_.connected_inputs().front()->span.data : ring_.samples(head_);

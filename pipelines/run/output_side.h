@@ -18,8 +18,8 @@ namespace fringe::detail {
 
 class OutputSide {
  public:
-  OutputSide(BlockState& block, OutputState& port, Ring& ring)
-      : block_(block), port_(port), ring_(ring) {}
+  OutputSide(BlockState& block, OutputState& port, Ring& ring, bool tells_time)
+      : block_(block), port_(port), ring_(ring), tells_time_(tells_time) {}
 
   /// Once the block has its executor.
   void prepare();
@@ -34,6 +34,8 @@ class OutputSide {
   /// Passes the port's spec and the events on, from the next frame.
   void update(const Events& events);
   void end_sequence();
+  /// If a block further on needs to know: no later frame starts before `moment`.
+  void reach(const Moment& moment);
   void close() { ring_.post({Mark::Kind::close}); }
 
   /// Whether every reader has given back the place of the next `frames`.
@@ -81,6 +83,8 @@ class OutputSide {
   BlockState& block_;
   OutputState& port_;
   Ring& ring_;
+  bool tells_time_;
+  std::optional<Moment> told_;
   std::int64_t start_ = 0;
   std::int64_t head_ = 0;
   std::int64_t tail_ = 0;  // Of the slowest reader, when last looked at.

@@ -186,7 +186,7 @@ class Runner::Pacing {
     common_ = Clock{first->time, middle.rate};
     restate();
     runner_.replan();
-    runner_.begin_sequence({&runner_, runner_.meter_.sequences.get()});
+    runner_.begin_sequence(runner_.next_origin());
     open_ = true;
     relabelled_ = false;
   }

@@ -24,6 +24,11 @@ Run::Run(Graph& graph, const PipelineOptions& options)
   for (const auto& node : graph.nodes) {
     runners_[node.get()] = std::make_unique<Runner>(*node->block, flags_, node->role);
   }
+  for (const Steer& steer : graph.steers) {
+    if (steer.target == nullptr) continue;
+    lines_.emplace_back(steer, steering_, flags_, steer.node != nullptr ? runners_.at(steer.node).get() : nullptr,
+                        *runners_.at(steer.target));
+  }
 }
 
 Run::~Run() {
@@ -33,7 +38,8 @@ Run::~Run() {
 
 void Run::connect(const Node& node) {
   Runner& runner = *runners_.at(&node);
-  for (const Connection& input : node.inputs) {
+  for (const Connection* connection : node.connections()) {
+    const Connection& input = *connection;
     Ring& ring = *rings_.at(input.edge);
     runner.read(*input.port, ring);
     const Device own = node.state().device;
@@ -52,7 +58,7 @@ void Run::connect(const Node& node) {
               edge.port->plan.output_frames};
     }
     rings_[&edge] = std::make_unique<Ring>(edge.spec, edge.size, loan);
-    runner.write(*edge.port, *rings_[&edge]);
+    runner.write(*edge.port, *rings_[&edge], edge.tells_time);
   }
 }
 
@@ -77,6 +83,11 @@ void Run::start_threads(std::chrono::duration<double> stall_after) {
       threads_.emplace_back([this, index = started] { serve(index); });
       ++started;
     });
+  }
+  for (SteerLine& line : lines_) {
+    if (const Node* target = line.receiving_for(); target != nullptr && !flags_.aborted) {
+      guard(*target, [&] { threads_.emplace_back([&, target] { guard(*target, [&] { line.receive(); }); }); });
+    }
   }
   std::unique_lock lock(mutex_);
   serving_ = running_ = started;
@@ -192,7 +203,19 @@ std::optional<Time> Run::hold(const ChangeRequest& request) {
   return node != nullptr ? runners_.at(node)->changes().hold() : std::nullopt;
 }
 
-void Run::change(const ChangeRequest& request) {
+bool Run::cancel(const ChangeRequest& request, bool keep) {
+  const Node* node = addressee(request);
+  if (node == nullptr) return true;
+  Runner& runner = *runners_.at(node);
+  const bool dropped = !keep && runner.changes().cancel(request.id);
+  if (dropped) steering_.forget(*node, request.id);
+  runner.changes().release();
+  runner.wake();
+  return dropped;
+}
+
+void Run::change(ChangeRequest request) {
+  request.id = ++changes_;
   const Node* node = addressee(request);
   if (node == nullptr) return;
   Runner& runner = *runners_.at(node);

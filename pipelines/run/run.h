@@ -16,6 +16,7 @@
 
 #include "pipelines/run/live.h"
 #include "pipelines/run/runner.h"
+#include "pipelines/run/steer_line.h"
 
 namespace fringe::detail {
 
@@ -37,13 +38,16 @@ class Run {
   std::vector<std::int64_t> hold();
   /// Drains once each source has given this many frames.
   void drain_to(const std::vector<std::int64_t>& frames);
-  // One thread at a time may call these three. On ranks but the first they pass over a block that
+  // One thread at a time may call these. On ranks but the first they pass over a block that
   // is not there, since it follows a gather.
   /// Throws ConfigError if the block would refuse the change.
   void check(const ChangeRequest& request);
   /// For a change with other ranks: pauses the block until change(), and returns how far it is.
   std::optional<Time> hold(const ChangeRequest& request);
-  void change(const ChangeRequest& request);
+  void change(ChangeRequest request);
+  [[nodiscard]] std::vector<ChangeRequest> waiting() const { return steering_.waiting(); }
+  /// Drops a change, or with `keep` only ends the hold on its block. Returns whether it was waiting.
+  bool cancel(const ChangeRequest& request, bool keep = false);
   [[nodiscard]] Report report() const;
 
  private:
@@ -71,6 +75,8 @@ class Run {
   RunFlags flags_;
   std::map<const Edge*, std::unique_ptr<Ring>> rings_;
   std::map<const Node*, std::unique_ptr<Runner>> runners_;
+  std::deque<SteerLine> lines_;
+  std::int64_t changes_ = 0;
 
   mutable std::mutex mutex_;
   std::condition_variable changed_;

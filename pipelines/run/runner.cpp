@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "pipelines/plan/block_plan.h"
+#include "pipelines/run/steer_line.h"
 
 namespace fringe::detail {
 namespace {
@@ -45,10 +46,20 @@ Runner::Runner(Block& block, const RunFlags& flags, Node::Role role)
   };
 }
 
-void Runner::write(OutputState& port, Ring& ring) {
+void Runner::read(InputState& port, Ring& ring) {
+  if (port.accepts.held) {
+    held_inputs_.emplace_back(port, ring, signal_);
+  } else {
+    inputs_.add(port, ring, signal_);
+    reads_records_ = port.spec.records.has_value();
+  }
+}
+
+void Runner::write(OutputState& port, Ring& ring, bool tells_time) {
+  tends_ = tends_ || tells_time || port.makes_records;
   ring.set_writer(signal_);
   port.ring_period = ring.size().period;
-  outputs_.emplace_back(state_, port, ring);
+  outputs_.emplace_back(state_, port, ring, tells_time);
   output_spans_.push_back(0);
   planned_spans_.push_back(longest_span(state_, port));
 }
@@ -64,6 +75,7 @@ void Runner::prepare() {
     }
   }
   for (OutputSide& output : outputs_) output.prepare();
+  for (HeldInput& input : held_inputs_) input.prepare(*state_.executor);
   block_.prepare();
   state_.executor->synchronize();
 }
@@ -96,13 +108,11 @@ void Runner::run() {
   } else {
     inputs_.empty() ? run_source() : run_filter();
   }
-  for (const Change& change : changes_.take_all()) {
-    const std::optional<Time>& time = change.event.time;
-    state_.warn(concat("the stream ended before the change of '", change.event.param, "'",
-                       time ? " at " + time->iso(3) : ""));
-  }
   inputs_.leave();
+  for (HeldInput& input : held_inputs_) input.leave();
   for (OutputSide& output : outputs_) output.close();
+  if (line_ != nullptr) std::exchange(line_, nullptr)->reach(std::nullopt);
+  end_changes();
   state_.completed = true;
 }
 
@@ -144,9 +154,9 @@ void Runner::run_source() {
   for (std::int64_t number = 0; number == 0 || !stopping(); ++number) {
     if (number > 0) replan();
     meter_.expected_frames.set(first.spec.frames ? meter_.frames.get() + *first.spec.frames : -1);
-    begin_sequence({std::hash<std::string>{}(state_.name), number});
+    begin_sequence(next_origin());
     while (!state_.requests.end_sequence && !stopping()) {
-      const std::int64_t frames = allowance(std::min(state_.gulp, apply_changes()));
+      const std::int64_t frames = allowance(apply_changes(state_.gulp));
       if (frames == 0) continue;
       process(frames, frames);
       meter_.frames += first.produced;
@@ -196,17 +206,21 @@ void Runner::run_filter() {
     end_sequence();
     if (outcome == Outcome::ended) inputs_.end_sequence();
   }
-  if (meter_.frames.get() == 0 && !flags_.draining) {
+  if (meter_.frames.get() == 0 && !flags_.draining && !reads_records_) {
     state_.warn(meter_.skipped_frames.get() > 0 ? "its inputs have no time in common"
                                                 : "its input is too short for even one step");
   }
 }
 
 Runner::Outcome Runner::filter_step() {
-  await(Activity::awaiting_input,
-        [&] { return inputs_.try_to_gather(state_.gulp + shapes_.overlap); });
+  // Records are taken as they come.
+  const std::int64_t wanted = reads_records_ ? 1 : state_.gulp + shapes_.overlap;
+  await(Activity::awaiting_input, [&] { return inputs_.try_to_gather(wanted); });
+  if (line_ != nullptr) await(Activity::awaiting_output, [this] { return line_->has_room(); });
   if (inputs_.next_update().value_or(1) <= 0) update(inputs_.take_updates(0));
-  std::int64_t frames = std::min(state_.gulp, apply_changes());
+  std::int64_t frames = apply_changes(state_.gulp);
+  if (!held_inputs_.empty()) frames = follow_held(frames);
+  if (reads_records_) frames = std::clamp<std::int64_t>(inputs_.available(), 1, frames);
   if (const auto next = inputs_.next_update()) frames = std::min(frames, round_up(*next, unit_));
 
   const std::int64_t overlap = state_.plan.overlap;
@@ -247,11 +261,23 @@ bool Runner::skip_until_room() {
 void Runner::begin_sequence(Origin origin) {
   meter_.sequences += 1;
   state_.requests = {};
-  for (OutputSide& output : outputs_) output.begin_sequence(origin, inputs_.position());
+  origin_ = origin;
+  in_sequence_ = true;
+  settled_frame_ = 0;
+  for (OutputSide& output : outputs_) {
+    OutputState& port = output.port();
+    if (port.makes_records) port.records_start = port.spec.records->start;
+    output.begin_sequence(origin, inputs_.position());
+  }
+  if (line_ != nullptr) line_->begin_sequence(origin);
   block_.begin_sequence();
+  if (tends_) tell_time();
 }
 
 void Runner::end_sequence() {
+  while (!deferred_.empty()) run_oldest_deferred();
+  if (clock()) ended_at_ = clock()->time_of(frame());
+  in_sequence_ = false;
   open_step(0, true);
   Step step(state_);
   block_.end_sequence(step);
@@ -315,6 +341,7 @@ void Runner::commit_step(std::int64_t frames) {
                 : nullptr;
   for (OutputSide& output : outputs_) output.commit(done);
   if (frames > 0) inputs_.advance(frames, done);
+  if (tends_ || !held_inputs_.empty() || !state_.deferred.empty()) tend(done, !in_sequence_);
 }
 
 void Runner::replan() {
@@ -339,39 +366,6 @@ void Runner::update(const Events& events) {
     block_.record(seen);
   }
   for (OutputSide& output : outputs_) output.update(events);
-}
-
-std::int64_t Runner::apply_changes() {
-  const bool alone = state_.rank.count == 1;
-  if (alone && changes_.empty()) return Ring::gone;
-  const auto first = std::ranges::find(state_.inputs, true, &InputState::connected);
-  const std::optional<Clock> clock =
-      (inputs_.empty() ? outputs_.front().port().spec : (*first)->spec).clock;
-  if (!alone && clock) {
-    const Time last_frame = clock->middle_of(frame() + state_.gulp - 1);
-    await(Activity::awaiting_input, [&] { return changes_.try_to_pass(last_frame); });
-  }
-  if (changes_.empty()) return Ring::gone;
-
-  const std::optional<Time> now = clock ? std::optional(clock->time_of(frame())) : std::nullopt;
-  Events events;
-  for (Change& change : changes_.take_due(now)) {
-    try {
-      change.event.value = change.apply();
-      change.event.time = now;
-      events.push_back(std::make_shared<const Event>(std::move(change.event)));
-    } catch (const ConfigError& error) {
-      state_.warn(concat("a change of '", change.event.param, "' was not made: ", error.what()));
-    }
-  }
-  if (!events.empty()) update(events);
-
-  const std::optional<Time> next = changes_.next_time();
-  if (!next || !clock) return Ring::gone;
-  if (clock->times) return unit_;
-  std::int64_t due = clock->frame_at(*next);
-  if (clock->time_of(due) < *next) ++due;
-  return round_up(std::clamp<std::int64_t>(due - frame(), 1, state_.gulp), unit_);
 }
 
 }  // namespace fringe::detail

@@ -3,6 +3,7 @@
 // For each step it waits until the inputs hold a gulp and the outputs have room, applies the live
 // changes that are due, calls the block's process(), and hands the frames on. Between sequences it
 // plans the block again. InputSet and OutputSide keep the places in the rings; all waiting is here.
+// runner_time.cpp has the part that goes by the clock: changes, held inputs and records.
 // For a GPU block the waiting is mostly left to its stream, through one event for each step.
 #pragma once
 
@@ -17,6 +18,7 @@
 #include "core/device/tally.h"
 #include "pipelines/plan/graph.h"
 #include "pipelines/run/changes.h"
+#include "pipelines/run/held_input.h"
 #include "pipelines/run/input_set.h"
 #include "pipelines/run/output_side.h"
 #include "pipelines/run/timeline.h"
@@ -43,6 +45,8 @@ struct Shapes {
   std::int64_t overlap;
 };
 
+class SteerLine;
+
 class Runner {
  public:
   /// A tap never waits for its readers. It skips what they have no room for, and
@@ -50,8 +54,10 @@ class Runner {
   Runner(Block& block, const RunFlags& flags, Node::Role role);
 
   /// Before the thread starts, in the order of the block's ports.
-  void read(InputState& port, Ring& ring) { inputs_.add(port, ring, signal_); }
-  void write(OutputState& port, Ring& ring);
+  void read(InputState& port, Ring& ring);
+  void write(OutputState& port, Ring& ring, bool tells_time);
+  /// For a block that steers another.
+  void steer_through(SteerLine& line);
 
   // On the block's thread, in this order. Each throws what the block throws, or Aborted.
   void prepare();
@@ -103,8 +109,28 @@ class Runner {
   void replan();
   /// Tells the block and its readers of new specs and events.
   void update(const Events& events);
-  /// Applies the changes that are due, and returns the frames until the next.
-  std::int64_t apply_changes();
+  /// Applies the changes that are due. Returns how many of `frames` come before the next.
+  std::int64_t apply_changes(std::int64_t frames) {
+    return state_.rank.count == 1 && changes_.empty() ? frames : wait_for_changes(frames);
+  }
+  std::int64_t wait_for_changes(std::int64_t frames);
+  void apply(Change& change, std::optional<Time> now);
+  void end_changes();
+  /// Takes the held frames that are due. Returns how many of `frames` come before the next.
+  std::int64_t follow_held(std::int64_t frames);
+  /// Of the next `frames`, those that start before `time`, or whose middles do: whole units.
+  [[nodiscard]] std::int64_t frames_before(Time time, bool by_middle, std::int64_t frames) const;
+  /// For a block that begins sequences of its own accord.
+  Origin next_origin();
+  /// Of the stream whose frames the steps count.
+  [[nodiscard]] const std::optional<Clock>& clock() const;
+
+  /// After a step, for a block that has records, deferred actions or a time to tell.
+  void tend(const gpu::Event& done, bool ending);
+  void run_oldest_deferred();
+  void move_records();
+  void tell_time();
+  void await_tending(const std::function<bool()>& ready);
   [[nodiscard]] std::int64_t frame() const;
   [[nodiscard]] bool abandoned() const;
 
@@ -127,6 +153,22 @@ class Runner {
   Shapes shapes_;
   std::int64_t unit_;
   std::int64_t tail_unit_;
+  bool reads_records_ = false;
+  bool tends_ = false;
+
+  struct Deferred {
+    gpu::Event done;
+    std::vector<std::function<void()>> actions;
+    std::int64_t frame;  ///< The first of its step.
+  };
+  std::deque<Deferred> deferred_;
+  std::deque<HeldInput> held_inputs_;
+  SteerLine* line_ = nullptr;
+  std::optional<Moment> told_;  // To that line.
+  Origin origin_;
+  bool in_sequence_ = false;
+  std::int64_t settled_frame_ = 0;  // Up to which every step's records are in the ring.
+  std::optional<Time> ended_at_;    // For next_origin().
 
   std::atomic<bool> held_ = false;
   std::atomic<std::int64_t> promised_ = 0;
@@ -138,6 +180,7 @@ class Runner {
 template <class Ready>
 void Runner::await(Activity activity, const Ready& ready) {
   if (!flags_.aborted && !ready()) {
+    if (tends_ && activity == Activity::awaiting_input) return await_tending(std::cref(ready));
     meter_.time.switch_to(activity);
     signal_.wait([&] { return flags_.aborted || ready(); });
     meter_.time.switch_to(Activity::working);

@@ -5,6 +5,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "core/text/table.h"
 #include "fringe/log.h"
 #include "pipelines/describe/variables.h"
 #include "pipelines/watch/connections.h"
@@ -169,12 +170,33 @@ class Server::State {
     http_.set_pre_routing_handler([](const Request& request, Response& response) {
       using Verdict = Router::HandlerResponse;
       if (request.method == "GET" || request.method == "HEAD") return Verdict::Unhandled;
-      if (request.method == "POST" && request.path == "/set") return Verdict::Unhandled;
+      if (request.method == "POST" && (request.path == "/set" || request.path == "/cancel")) return Verdict::Unhandled;
       answer(response, not_found, "changes go to POST /set");
       return Verdict::Handled;
     });
-    http_.Post("/set", [this](const Request& request, Response& response,
-                              const httplib::ContentReader& read) {
+    post("/set", [this](const Value& body, const std::string& peer) { change(body, peer); });
+    post("/cancel", [this](const Value& body, const std::string& peer) {
+      body.allow_keys({"id"});
+      pipeline_.cancel(parse<std::int64_t>(body.at("id")));
+      log(LogLevel::info, concat(peer, " cancelled change ", body.at("id").text()));
+    });
+    http_.Get("/changes", [this](const Request& request, Response& response) {
+      if (!meant_for_us(request, response) || !is_trusted(request, response)) return;
+      Json list = Json::array();
+      for (const WaitingChange& each : pipeline_.waiting()) {
+        list.push_back({{"id", each.id},
+                        {"block", each.block},
+                        {"param", each.param},
+                        {"value", each.value.yaml()},
+                        {"at", each.at ? Json(each.at->iso()) : Json()}});
+      }
+      response.set_content(list.dump(-1, ' ', false, Json::error_handler_t::replace), json_type);
+    });
+  }
+
+  /// `act` gets the body and the peer's address, and throws what it refuses with.
+  void post(const char* path, const std::function<void(const Value&, const std::string&)>& act) {
+    http_.Post(path, [=, this](const Request& request, Response& response, const httplib::ContentReader& read) {
       if (!meant_for_us(request, response) || !may_change(request, response)) return;
       std::string body;
       const auto fits = [&] { return body.size() <= Connections::longest_body; };
@@ -182,8 +204,14 @@ class Server::State {
         body.append(data, size);
         return fits();
       };
-      if (read(take)) return change(body, request.remote_addr, response);
-      answer(response, fits() ? bad_request : too_large, "the body is damaged, or over 16 MiB");
+      if (!read(take)) return answer(response, fits() ? bad_request : too_large, "the body is damaged, or over 16 MiB");
+      if (pipeline_.report().status != Status::running) return answer(response, conflict, "the run has ended");
+      try {
+        act(parse_body(body), request.remote_addr);
+        answer(response, 200, "accepted");
+      } catch (const Error& error) {
+        answer(response, bad_request, error.what());
+      }
     });
   }
 
@@ -210,6 +238,10 @@ class Server::State {
       answer(response, forbidden, "changes are JSON, and are not taken from web pages");
       return false;
     }
+    return is_trusted(request, response);
+  }
+
+  bool is_trusted(const Request& request, Response& response) const {
     const std::string wanted = "Bearer " + token_;
     const std::string given = request.get_header_value("Authorization");
     const bool has_token = !token_.empty() && given.size() == wanted.size() &&
@@ -220,22 +252,13 @@ class Server::State {
     return false;
   }
 
-  void change(const std::string& text, const std::string& peer, Response& response) {
-    if (pipeline_.report().status != Status::running)
-      return answer(response, conflict, "the run has ended");
-    try {
-      const Value body = parse_body(text);
-      body.allow_keys({"block", "param", "value", "at"});
-      const std::string& block = body.at("block").text();
-      const std::string& param = body.at("param").text();
-      const Value* at = body.find("at");
-      pipeline_.set(block, param, body.at("value"),
-                    at != nullptr ? std::optional(parse<Time>(*at)) : std::nullopt);
-      log(LogLevel::info, concat(peer, " set ", block, ".", param));
-      answer(response, 200, "accepted");
-    } catch (const Error& error) {
-      answer(response, bad_request, error.what());
-    }
+  void change(const Value& body, const std::string& peer) {
+    body.allow_keys({"block", "param", "value", "at"});
+    const std::string& block = body.at("block").text();
+    const std::string& param = body.at("param").text();
+    const Value* at = body.find("at");
+    pipeline_.set(block, param, body.at("value"), at != nullptr ? std::optional(parse<Time>(*at)) : std::nullopt);
+    log(LogLevel::info, concat(peer, " set ", block, ".", param));
   }
 
   Pipeline& pipeline_;
@@ -264,7 +287,35 @@ Json to_json(const Value& value) {
   return json;
 }
 
+/// Posts `body`, or without one gets the path. Returns the answer, and throws a refusal.
+std::string ask(const HttpAddress& address, const std::string& token, const char* path, const Json& body = {}) {
+  httplib::Client client(address.host, address.port);
+  client.set_connection_timeout(10);
+  client.set_read_timeout(60);
+  if (!token.empty()) client.set_bearer_token_auth(token);
+  const httplib::Result result = body.is_null() ? client.Get(path) : client.Post(path, body.dump(), json_type);
+  if (!result) throw Error("no pipeline answers at ", address.text(), "; was it run with --monitor?");
+  const std::string reason = result->body.substr(0, result->body.find_last_not_of('\n') + 1);
+  if (result->status == bad_request) throw ConfigError(reason);
+  if (result->status != 200) throw Error("the change was refused (", result->status, "): ", reason);
+  return result->body;
+}
+
 }  // namespace
+
+std::string request_list(const HttpAddress& address, const std::string& token) {
+  std::vector<std::vector<std::string>> rows{{"id", "at", "change"}};
+  for (const Json& each : Json::parse(ask(address, token, "/changes"))) {
+    const auto text = [&](const char* key) { return each.at(key).get<std::string>(); };
+    rows.push_back({each.at("id").dump(), each.at("at").is_null() ? "at once" : text("at"),
+                    concat(text("block"), ".", text("param"), "=", text("value"))});
+  }
+  return table(rows);
+}
+
+void request_cancel(const HttpAddress& address, std::int64_t id, const std::string& token) {
+  ask(address, token, "/cancel", {{"id", id}});
+}
 
 void request_change(const HttpAddress& address, const std::string& setting, const std::string& at,
                     const std::string& token) {
@@ -277,16 +328,7 @@ void request_change(const HttpAddress& address, const std::string& setting, cons
             {"param", change.name.substr(change.name.find('.') + 1)},
             {"value", to_json(change.value)}};
   if (!at.empty()) body["at"] = at;
-  httplib::Client client(address.host, address.port);
-  client.set_connection_timeout(10);
-  client.set_read_timeout(60);
-  if (!token.empty()) client.set_bearer_token_auth(token);
-  const httplib::Result result = client.Post("/set", body.dump(), json_type);
-  if (!result)
-    throw Error("no pipeline answers at ", address.text(), "; was it run with --monitor?");
-  const std::string reason = result->body.substr(0, result->body.find_last_not_of('\n') + 1);
-  if (result->status == bad_request) throw ConfigError(reason);
-  if (result->status != 200) throw Error("the change was refused (", result->status, "): ", reason);
+  ask(address, token, "/set", body);
 }
 
 }  // namespace fringe::detail

@@ -109,11 +109,23 @@ int dispatch(CLI::App& app, int argc, char** argv) {
   std::string at;
   CLI::App& set_command = *app.add_subcommand("set", "Change a running pipeline");
   set_command.add_option("address", address, "Its monitor, as [HOST:]PORT")->required();
-  set_command.add_option("setting", setting, "BLOCK.PARAM=VALUE")->required();
-  set_command.add_option("--at", at, "The sample time to apply it from, in UTC");
+  bool list = false;
+  std::optional<std::int64_t> cancelled;
+  CLI::App& request = *set_command.add_option_group("request")->require_option(1);
+  CLI::Option* setting_option = request.add_option("setting", setting, "BLOCK.PARAM=VALUE");
+  request.add_flag("--list", list, "Show the changes that are waiting");
+  request.add_option("--cancel", cancelled, "Drop the waiting change of this id");
+  set_command.add_option("--at", at, "The sample time to apply it from, in UTC")->needs(setting_option);
   set_command.callback([&] {
-    detail::request_change(detail::HttpAddress::parse(address), setting, at,
-                           pipeline.options.monitor_token);
+    const auto monitor = detail::HttpAddress::parse(address);
+    const std::string& token = pipeline.options.monitor_token;
+    if (list) {
+      std::cout << detail::request_list(monitor, token);
+    } else if (cancelled) {
+      detail::request_cancel(monitor, *cancelled, token);
+    } else {
+      detail::request_change(monitor, setting, at, token);
+    }
   });
 
   std::string recording;

@@ -79,7 +79,12 @@ void schema() {
       "device": {"description": "Where blocks run", "examples": ["auto", "cpu", "gpu", "gpu:0"]},
       "plugins": {"description": "Libraries of blocks to load"},
       "telescope": {"description": "The site and antennas"},
-      "blocks": {"type": "array", "minItems": 1}
+      "blocks": {"type": "array", "minItems": 1},
+      "schedule": {
+        "description": "Live changes, each at a UTC time or a duration from the start",
+        "type": "array",
+        "items": {"type": "object", "required": ["at", "set"]}
+      }
     }})");
   file["properties"]["blocks"]["items"] = entry_schema();
   std::cout << file.dump(1) << '\n';

@@ -99,8 +99,6 @@ struct Records {
   [[nodiscard]] std::int64_t column(const std::string& name) const;
   /// A value of that column as a person would read it; nothing for NaN.
   [[nodiscard]] std::string text(std::int64_t column, double value) const;
-
-  friend bool operator==(const Records&, const Records&) = default;
 };
 
 struct Spec {

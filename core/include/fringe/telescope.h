@@ -57,15 +57,11 @@ struct Motion {
     Time time;
     double longitude_rad = 0;
     double latitude_rad = 0;
-
-    friend bool operator==(const Row&, const Row&) = default;
   };
 
   Kind kind = Kind::body;
   std::string body = {};       ///< In lower case.
   std::vector<Row> rows = {};  ///< In order of time. A single one holds for ever.
-
-  friend bool operator==(const Motion&, const Motion&) = default;
 };
 
 /// A direction: fixed in the ICRS, or moving.
@@ -76,10 +72,7 @@ struct SkyPosition {
   /// If set, the two angles mean nothing: ask position_at() of fringe/sky.h.
   std::shared_ptr<const Motion> motion = nullptr;
 
-  friend bool operator==(const SkyPosition& a, const SkyPosition& b) {
-    return a.ra_rad == b.ra_rad && a.dec_rad == b.dec_rad && a.name == b.name &&
-           (a.motion == b.motion || (a.motion && b.motion && *a.motion == *b.motion));
-  }
+  friend bool operator==(const SkyPosition& a, const SkyPosition& b);
 };
 
 }  // namespace fringe

@@ -30,6 +30,8 @@ struct Description {
   std::vector<BlockDescription> blocks;
   /// The `telescope` section as it was written, for yaml().
   Value telescope_section;
+  /// A list of `{at: TIME or DURATION, set: {BLOCK.PARAM: VALUE}}`; or none.
+  Value schedule;
 
   /// `overrides` are "VAR=VALUE" or "BLOCK.PARAM=VALUE".
   static Description load(const std::string& path, const std::vector<std::string>& overrides = {});

@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "fringe/description.h"
 #include "fringe/report.h"
@@ -31,7 +32,16 @@ struct PipelineOptions {
   bool join = true;
 };
 
-/// Any thread may call drain(), abort(), set() and report() while the pipeline runs.
+/// A change from set() or the schedule, whose time has not come.
+struct WaitingChange {
+  std::int64_t id = 0;
+  std::string block;
+  std::string param;
+  Value value;
+  std::optional<Time> at;
+};
+
+/// Any thread may call drain(), abort(), set(), waiting(), cancel() and report() while the pipeline runs.
 class Pipeline {
  public:
   /// Validates and plans the whole graph. Allocates no ring and touches no output. Throws
@@ -65,6 +75,10 @@ class Pipeline {
   /// Throws ConfigError, and changes nothing, if the block would refuse the value.
   void set(const std::string& block, const std::string& param, const Value& value,
            std::optional<Time> at = std::nullopt);
+  /// In order of time.
+  [[nodiscard]] std::vector<WaitingChange> waiting() const;
+  /// Drops one of those. Throws ConfigError if it is not waiting.
+  void cancel(std::int64_t id);
 
   [[nodiscard]] Report report() const;
   /// "HOST:PORT" once the monitor listens; else empty.
