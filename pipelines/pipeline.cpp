@@ -115,7 +115,8 @@ void Pipeline::cancel(std::int64_t id) {
   const std::vector<detail::ChangeRequest> waiting = state_->run.waiting();
   const auto found = std::ranges::find(waiting, id, &detail::ChangeRequest::id);
   if (found != waiting.end() && state_->coordinator) return state_->coordinator->change(*found);
-  if (found == waiting.end() || !state_->run.cancel(*found)) throw ConfigError("no change ", id, " is waiting");
+  if (found == waiting.end() || !state_->run.cancel(*found))
+    throw ConfigError("no change ", id, " is waiting");
 }
 
 Report Pipeline::report() const {

@@ -118,7 +118,8 @@ Array from_finding(const Value& value, bool finite) {
   const CellMap cells = CellMap::of(spec);
   for (std::int64_t i = 0; i < spec.elements(); ++i) {
     const bool counts = finding.weights.empty() || finding.weights[cells.cell(i)] > 0;
-    const cf64 number = counts ? load_element(spec.dtype, &finding.bytes[i * size_of(spec.dtype)]) : NAN;
+    const cf64 number =
+        counts ? load_element(spec.dtype, &finding.bytes[i * size_of(spec.dtype)]) : NAN;
     if (finite && !std::isfinite(std::abs(number))) value.fail("a value is flagged, or not finite");
     array.real.push_back(number.real());
     if (is_complex(spec.dtype)) array.imag.push_back(number.imag());

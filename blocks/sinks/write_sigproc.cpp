@@ -1,11 +1,11 @@
 #include <utility>
 
-#include "fringe/sky.h"
 #include "blocks/kit/stored_stream.h"
 #include "blocks/sinks/blanker.h"
 #include "core/stream/observation.h"
 #include "core/stream/provenance.h"
 #include "fringe/block.h"
+#include "fringe/sky.h"
 #include "io/partial_file.h"
 #include "io/sigproc/writer.h"
 

@@ -13,7 +13,8 @@ namespace fringe {
 
 std::vector<detail::InputState*> detail::BlockState::connected_inputs() const {
   std::vector<InputState*> connected = inputs;
-  std::erase_if(connected, [](const InputState* input) { return !input->connected || input->accepts.held; });
+  std::erase_if(connected,
+                [](const InputState* input) { return !input->connected || input->accepts.held; });
   return connected;
 }
 

@@ -62,14 +62,16 @@ std::string Records::text(std::int64_t column, double value) const {
   // Most results are found in single precision, and should not show digits that they lack.
   const auto single = static_cast<float>(value);
   std::array<char, 32> digits{};
-  char* end = column > 0 && single == value ? std::to_chars(digits.begin(), digits.end(), single).ptr
-                                            : std::to_chars(digits.begin(), digits.end(), value).ptr;
+  char* end = column > 0 && single == value
+                  ? std::to_chars(digits.begin(), digits.end(), single).ptr
+                  : std::to_chars(digits.begin(), digits.end(), value).ptr;
   return {digits.data(), end};
 }
 
 double Finding::number(std::int64_t record, std::int64_t column) const {
   double value = 0;
-  std::memcpy(&value, &bytes.at(((record * spec->elements()) + column) * sizeof value), sizeof value);
+  std::memcpy(&value, &bytes.at(((record * spec->elements()) + column) * sizeof value),
+              sizeof value);
   return value;
 }
 

@@ -15,7 +15,8 @@ constexpr double one_degree = std::numbers::pi / 180;
 
 SkyPosition fixed_position(const Value& value) {
   const double dec = parse<Angle>(value.at("dec")).rad;
-  if (std::abs(dec) > 90 * one_degree) value.at("dec").fail("a declination lies within 90 deg of 0");
+  if (std::abs(dec) > 90 * one_degree)
+    value.at("dec").fail("a declination lies within 90 deg of 0");
   const double ra = std::fmod(parse<Angle>(value.at("ra")).rad, 360 * one_degree);
   return {ra < 0 ? ra + (360 * one_degree) : ra, dec};
 }

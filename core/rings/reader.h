@@ -68,7 +68,9 @@ class RingReader {
     return in_sequence() ? ring_.loan().lender->samples(lender_position()) : nullptr;
   }
   /// Of the next `frames`.
-  [[nodiscard]] Weights weights(std::int64_t frames) const { return ring_.cells() == 0 ? Weights{} : find_weights(frames); }
+  [[nodiscard]] Weights weights(std::int64_t frames) const {
+    return ring_.cells() == 0 ? Weights{} : find_weights(frames);
+  }
   /// What must be done before the next `frames` may be read; null if nothing.
   [[nodiscard]] gpu::Event pending(std::int64_t frames) const {
     return ring_.written().pending(position_ + frames);

@@ -53,7 +53,8 @@ struct Moment {
     return by_lap ? origin.lap < other.origin.lap : time < other.time;
   }
   [[nodiscard]] bool is_news_after(const Moment& told) const {
-    const bool by_sequence = origin.source == told.origin.source && origin.number != told.origin.number;
+    const bool by_sequence =
+        origin.source == told.origin.source && origin.number != told.origin.number;
     return by_sequence ? origin.number > told.origin.number : told.time < time;
   }
 };
@@ -79,7 +80,7 @@ struct Mark {
   Events events = {};
   Relabelling relabelling = Relabelling::none;
   std::int64_t lent_from = 0;  ///< For `begin`: the sequence's position in a Loan's ring.
-  Time time = {};  ///< For `reached`: no frame from this position on starts earlier.
+  Time time = {};              ///< For `reached`: no frame from this position on starts earlier.
 };
 
 class Ring;

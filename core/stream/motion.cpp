@@ -45,7 +45,9 @@ Vector3 vector_of(const Motion& motion, const Motion::Row& row) {
 bool operator==(const SkyPosition& a, const SkyPosition& b) {
   if (a.ra_rad != b.ra_rad || a.dec_rad != b.dec_rad || a.name != b.name) return false;
   if (a.motion == b.motion || !a.motion || !b.motion) return a.motion == b.motion;
-  const auto fields = [](const Motion::Row& row) { return std::tuple(row.time, row.longitude_rad, row.latitude_rad); };
+  const auto fields = [](const Motion::Row& row) {
+    return std::tuple(row.time, row.longitude_rad, row.latitude_rad);
+  };
   return a.motion->kind == b.motion->kind && a.motion->body == b.motion->body &&
          std::ranges::equal(a.motion->rows, b.motion->rows, {}, fields, fields);
 }
@@ -74,13 +76,15 @@ Vector3 interpolate(const Motion& motion, Time time) {
   time = std::clamp(time, rows[0].time.plus(rows[0].time.seconds_since(rows[1].time)),
                     rows.back().time.plus(rows.back().time.seconds_since(rows[count - 2].time)));
   const std::int64_t used = std::min<std::int64_t>(count, 4);
-  const std::int64_t after = std::ranges::upper_bound(rows, time, {}, &Motion::Row::time) - rows.begin();
+  const std::int64_t after =
+      std::ranges::upper_bound(rows, time, {}, &Motion::Row::time) - rows.begin();
   const std::int64_t first = std::clamp<std::int64_t>(after - 2, 0, count - used);
   Vector3 sum{};
   for (std::int64_t i = first; i < first + used; ++i) {
     double share = 1;
     for (std::int64_t j = first; j < first + used; ++j) {
-      if (j != i) share *= time.seconds_since(rows[j].time) / rows[i].time.seconds_since(rows[j].time);
+      if (j != i)
+        share *= time.seconds_since(rows[j].time) / rows[i].time.seconds_since(rows[j].time);
     }
     const Vector3 vector = vector_of(motion, rows[i]);
     for (int k = 0; k < 3; ++k) sum[k] += share * vector[k];
@@ -121,7 +125,8 @@ std::optional<std::string> beyond_table(const SkyPosition& position, Time time) 
 void require_known(const SkyPosition& position, const Spec& stream) {
   if (!stream.clock || stream.live) return;
   for (const std::int64_t frame : {std::int64_t{0}, stream.frames.value_or(1) - 1}) {
-    if (const auto why = beyond_table(position, stream.clock->middle_of(std::max<std::int64_t>(frame, 0)))) {
+    if (const auto why =
+            beyond_table(position, stream.clock->middle_of(std::max<std::int64_t>(frame, 0)))) {
       throw ConfigError(*why);
     }
   }

@@ -17,9 +17,10 @@ struct Title {
 };
 
 bool is_unit(const std::string& word) {
-  return is_one_of(word,
-                   "|m|km|cm|mm|ft|metres|meters|s|ms|us|ns|ps|deg|degrees|rad|hours|hms|dms|jy|mjy|"
-                   "hz|khz|mhz|ghz|");
+  return is_one_of(
+      word,
+      "|m|km|cm|mm|ft|metres|meters|s|ms|us|ns|ps|deg|degrees|rad|hours|hms|dms|jy|mjy|"
+      "hz|khz|mhz|ghz|");
 }
 
 Title parse_title(const std::string& text) {
@@ -131,7 +132,8 @@ void NamedTable::settle(std::span<const std::optional<Column>> numbers) {
   for (std::size_t index = 0; index < used_.size(); ++index) {
     if (!used_[index] && !title({index}).empty()) unused.push_back(title({index}));
   }
-  if (!unused.empty()) log(LogLevel::warning, where().prefix() + "ignoring the columns: " + join(unused));
+  if (!unused.empty())
+    log(LogLevel::warning, where().prefix() + "ignoring the columns: " + join(unused));
 }
 
 std::string NamedTable::number(int row, const Column& column) const {

@@ -4,8 +4,8 @@
 #include <array>
 
 #include "core/text/text.h"
-#include "fringe/value_types.h"
 #include "core/text/text_file.h"
+#include "fringe/value_types.h"
 
 namespace fringe::detail {
 namespace {

@@ -61,8 +61,8 @@ void add_sky_axes(Header& header, const Spec& spec, Time time) {
     header.cards.push_back({"PHASEDBY", by, "so the centre is not known"});
     return;
   }
-  const SkyPosition centre =
-      spec.phase_center ? position_at(telescope, *spec.phase_center, time) : sky_position_of(telescope, {0, 0, 1}, time);
+  const SkyPosition centre = spec.phase_center ? position_at(telescope, *spec.phase_center, time)
+                                               : sky_position_of(telescope, {0, 0, 1}, time);
   add_axis(header, {l->size, "RA---SIN", "deg", 1 + (l->coordinates.back() / l_step),
                     centre.ra_rad / degree, -l_step / degree});
   add_axis(header, {m->size, "DEC--SIN", "deg", 1 - (m->coordinates.front() / m_step),

@@ -13,7 +13,8 @@ constexpr std::array<std::string_view, 3> xyz_spellings{"|x|", "|y|", "|z|"};
 
 bool names_positions(const Cells& names) {
   const auto count = [&](const std::array<std::string_view, 3>& axes) {
-    return std::ranges::count_if(axes, [&](std::string_view spellings) { return has_title(names, spellings); });
+    return std::ranges::count_if(
+        axes, [&](std::string_view spellings) { return has_title(names, spellings); });
   };
   return count(enu_spellings) >= 2 || count(xyz_spellings) >= 2;
 }

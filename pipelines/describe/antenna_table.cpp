@@ -46,7 +46,8 @@ double distance(const Vector3& a, const Vector3& b = {}) {
 
 class RowReader : public NamedTable {
  public:
-  explicit RowReader(TextTable table) : NamedTable(std::move(table)), columns_(antenna_columns(*this)) {}
+  explicit RowReader(TextTable table)
+      : NamedTable(std::move(table)), columns_(antenna_columns(*this)) {}
 
   // The row's place on the antenna axis.
   [[nodiscard]] int input(int row) const {

@@ -6,8 +6,8 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "fringe/value_types.h"
 #include "core/text/text_file.h"
+#include "fringe/value_types.h"
 #include "pipelines/describe/variables.h"
 
 namespace fringe {

@@ -119,11 +119,15 @@ void derive_records(const BlockState& block, OutputState& output) {
   const Spec& paced = inputs.empty() ? spec : inputs.front()->spec;
   Records records{output.plan.columns};
   records.columns.insert(records.columns.begin(), {"offset_s", "s"});
-  records.start = output.records_start.value_or(paced.records ? paced.records->start : paced.require_clock().start);
-  if (paced.clock) records.duration_s = static_cast<double>(output.plan.record_duration) / paced.clock->rate.value();
+  records.start = output.records_start.value_or(paced.records ? paced.records->start
+                                                              : paced.require_clock().start);
+  if (paced.clock)
+    records.duration_s =
+        static_cast<double>(output.plan.record_duration) / paced.clock->rate.value();
   std::set<std::string> names{"time"};
   for (const Records::Column& column : records.columns) {
-    if (!names.insert(column.name).second) throw Error("its records would have two columns '", column.name, "'");
+    if (!names.insert(column.name).second)
+      throw Error("its records would have two columns '", column.name, "'");
   }
   spec = {.dtype = DType::f64,
           .frame_axis = "record",
@@ -207,7 +211,8 @@ void plan_block(Block& block) {
   }
   const std::vector<InputState*> inputs = state.connected_inputs();
   for (const InputState* input : state.inputs) {
-    if (input->connected && input->type && input->type != input->spec.dtype) throw InputRequest{input, {*input->type}};
+    if (input->connected && input->type && input->type != input->spec.dtype)
+      throw InputRequest{input, {*input->type}};
   }
   block.plan();
   for (OutputState* output : state.outputs) {
@@ -275,7 +280,8 @@ std::int64_t longest_span(const BlockState& block, const OutputState& output) {
 bool combines_frames(const BlockState& block) {
   return block.plan.overlap > 0 ||
          std::ranges::any_of(block.outputs, [](const OutputState* output) {
-           return output->plan.accumulates || output->plan.input_frames > 1 || output->plan.record_lag > 0 ||
+           return output->plan.accumulates || output->plan.input_frames > 1 ||
+                  output->plan.record_lag > 0 ||
                   std::ranges::count(output->plan.mixed_axes, output->spec.frame_axis) > 0;
          });
 }

@@ -30,7 +30,7 @@ struct Edge {
   Spec spec = {};  ///< As planned; the port's own changes while data flows.
   bool forwards = false;
   RingSize size = {};
-  Edge* lender = nullptr;  ///< The stream in whose ring this one's samples lie, if not in its own.
+  Edge* lender = nullptr;   ///< The stream in whose ring this one's samples lie, if not in its own.
   bool tells_time = false;  ///< A block further on needs to know how far its time has come.
 
   [[nodiscard]] std::string name() const;
@@ -67,7 +67,9 @@ struct Node {
 
   [[nodiscard]] BlockState& state() const { return block->state(); }
   /// The stream whose frames its gulp counts.
-  [[nodiscard]] const Spec& pace() const { return inputs.empty() ? outputs.front().spec : inputs.front().spec; }
+  [[nodiscard]] const Spec& pace() const {
+    return inputs.empty() ? outputs.front().spec : inputs.front().spec;
+  }
   /// Both kinds of input.
   [[nodiscard]] std::vector<const Connection*> connections() const;
   /// Calls `action`, and gives what it throws this block's name and line.

@@ -44,11 +44,13 @@ void check_live(const Node& node, const std::string& param, const Value& setting
                     names.empty() ? "it has no live parameter" : suggest(param, names));
 }
 
-std::pair<std::string, std::string> split_target(const Value& target, const std::vector<std::string>& blocks) {
+std::pair<std::string, std::string> split_target(const Value& target,
+                                                 const std::vector<std::string>& blocks) {
   const std::size_t dot = target.text().find('.');
   if (dot == std::string::npos) target.fail("'", target.text(), "' is not BLOCK.PARAM");
   const std::string block = target.text().substr(0, dot);
-  if (std::ranges::count(blocks, block) == 0) target.fail("there is no block '", block, "'; ", suggest(block, blocks));
+  if (std::ranges::count(blocks, block) == 0)
+    target.fail("there is no block '", block, "'; ", suggest(block, blocks));
   return {block, target.text().substr(dot + 1)};
 }
 

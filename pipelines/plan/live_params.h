@@ -14,6 +14,7 @@ ParamBase* find_param(const ParamSet& set, const std::string& name);
 void check_live(const Node& node, const std::string& param, const Value& settings);
 
 /// "BLOCK.PARAM", in its two parts. Throws a ConfigError unless the block is one of `blocks`.
-std::pair<std::string, std::string> split_target(const Value& target, const std::vector<std::string>& blocks);
+std::pair<std::string, std::string> split_target(const Value& target,
+                                                 const std::vector<std::string>& blocks);
 
 }  // namespace fringe::detail

@@ -32,7 +32,8 @@ class TimeLags {
  public:
   enum class From : std::uint8_t { target, sources, sources_but_target };
 
-  TimeLags(const Graph& graph, From from, const Node* target) : graph_(graph), from_(from), target_(target) {
+  TimeLags(const Graph& graph, From from, const Node* target)
+      : graph_(graph), from_(from), target_(target) {
     // A steer may come after its target in the list, so each may need another round.
     for (std::size_t round = 0; round <= graph.steers.size(); ++round) {
       for (const auto& node : graph.nodes) add(*node);
@@ -43,14 +44,17 @@ class TimeLags {
   [[nodiscard]] double of_sink(const Node& sink) const {
     return before(sink) + lasting_s(sink, sink.state().gulp - 1);
   }
-  [[nodiscard]] double of_held(const Connection& input) const { return of(input) + period_s(input.spec); }
+  [[nodiscard]] double of_held(const Connection& input) const {
+    return of(input) + period_s(input.spec);
+  }
   [[nodiscard]] double before(const Node& node) const {
     double lag = node.inputs.empty() && from_ != From::target ? 0 : unreached;
     for (const Connection& input : node.inputs) lag = std::max(lag, of(input));
     for (const Connection& input : node.held) lag = std::max(lag, of_held(input));
     for (const Steer& steer : graph_.steers) {
       if (steer.target != &node || steer.node == nullptr || !steer.has_latency) continue;
-      if (steer.how == Steered::ahead) lag = std::max(lag, of_sink(*steer.node) - steer.latency_s.value());
+      if (steer.how == Steered::ahead)
+        lag = std::max(lag, of_sink(*steer.node) - steer.latency_s.value());
     }
     return lag;
   }
@@ -107,7 +111,8 @@ Node* shorten_loop(Graph& graph, const Steer& steer) {
   // Two branches may be equally long, so each gulp is judged with all the others at their least.
   std::vector<std::int64_t> gulps;
   gulps.reserve(graph.nodes.size());
-  for (const auto& node : graph.nodes) gulps.push_back(std::exchange(node->state().gulp, step_unit(node->state())));
+  for (const auto& node : graph.nodes)
+    gulps.push_back(std::exchange(node->state().gulp, step_unit(node->state())));
   double longest = loop_lag_s(graph, steer);
   Node* best = nullptr;
   for (std::size_t i = 0; i < gulps.size(); ++i) {
@@ -126,9 +131,11 @@ Node* shorten_loop(Graph& graph, const Steer& steer) {
 
 void check_times(const Steer& steer) {
   const Spec& input = steer.node->pace();
-  if (!input.clock && !input.records) throw ConfigError("its input has no clock, so it cannot have a 'latency'");
+  if (!input.clock && !input.records)
+    throw ConfigError("its input has no clock, so it cannot have a 'latency'");
   if (!steer.target->pace().clock) {
-    throw ConfigError("the stream of '", steer.target->state().name, "' has no clock, so there can be no 'latency'");
+    throw ConfigError("the stream of '", steer.target->state().name,
+                      "' has no clock, so there can be no 'latency'");
   }
 }
 
@@ -139,7 +146,8 @@ void fit_loop(Graph& graph, const Steer& steer) {
   // Without a latency, what is found should still apply soon.
   const double latency = steer.has_latency ? steer.latency_s.value() : 3 * least;
   if (latency < least * (1 - 1e-12)) {
-    throw ConfigError("'", steer.target->state().name, "' would wait for data that it holds up itself; ",
+    throw ConfigError("'", steer.target->state().name,
+                      "' would wait for data that it holds up itself; ",
                       "the least 'latency' for this loop is ", at_least_text(least));
   }
   // Half of what is spare lets the blocks work side by side.
@@ -148,10 +156,13 @@ void fit_loop(Graph& graph, const Steer& steer) {
     Node* shortened = shorten_loop(graph, steer);
     if (shortened == nullptr) break;
     if (halvings[shortened]++ == 0) {
-      shortened->join_notes.push_back(concat("its gulp is shortened for the loop of '", steer.name, "'"));
+      shortened->join_notes.push_back(
+          concat("its gulp is shortened for the loop of '", steer.name, "'"));
     }
   }
-  const auto is_cramped = [](const auto& each) { return each.second >= 4 && each.first->state().gulp < 16; };
+  const auto is_cramped = [](const auto& each) {
+    return each.second >= 4 && each.first->state().gulp < 16;
+  };
   if (steer.has_latency && latency < 1.1 * least && std::ranges::any_of(halvings, is_cramped)) {
     steer.node->state().warn(concat("this 'latency' leaves room only for very short gulps; ",
                                     at_least_text(2 * least), " would run faster"));
@@ -173,7 +184,8 @@ void wait_at_least(Node& node, double seconds) {
 
 void fit_loops(Graph& graph) {
   for (const Steer& steer : graph.steers) {
-    if (steer.node != nullptr && steer.target != nullptr) steer.node->explain([&] { fit_loop(graph, steer); });
+    if (steer.node != nullptr && steer.target != nullptr)
+      steer.node->explain([&] { fit_loop(graph, steer); });
   }
   choose_gulps(graph);
 }
@@ -191,7 +203,8 @@ void plan_waits(Graph& graph) {
     Node& target = *steer.target;
     tell_time(steer.node->inputs.front());
     steer.lead_s = steer.latency_s.value() +
-                   (2 * (lags.before(target) + lasting_s(target, target.state().gulp + target.state().plan.overlap)));
+                   (2 * (lags.before(target) +
+                         lasting_s(target, target.state().gulp + target.state().plan.overlap)));
     if (!steer.has_latency) continue;
     // A ring gets twice this, for the end of one sequence and the beginning of the next.
     const TimeLags beside(graph, TimeLags::From::sources_but_target, &target);

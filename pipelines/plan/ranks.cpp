@@ -66,7 +66,8 @@ struct Pace {
 
 std::map<std::string, Pace> gulps_of(const Graph& graph) {
   std::map<std::string, Pace> gulps;
-  for (const auto& node : graph.nodes) gulps[node->state().name] = {node->state().gulp, node->waiting_frames};
+  for (const auto& node : graph.nodes)
+    gulps[node->state().name] = {node->state().gulp, node->waiting_frames};
   return gulps;
 }
 

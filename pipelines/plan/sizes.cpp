@@ -128,7 +128,8 @@ void size_ring(const Graph& graph, Edge& edge, Lags& lags) {
                            : static_cast<double>(block.gulp + block.plan.overlap);
     double needed = 2 * (written + read);
     if (needed * frame_bytes(edge.spec) > huge_bytes) needed -= std::min(written, read);
-    if (!held && (reader->inputs.size() > 1 || reader->waiting_frames > 0)) needed += 2 * lags.of_inputs(*reader);
+    if (!held && (reader->inputs.size() > 1 || reader->waiting_frames > 0))
+      needed += 2 * lags.of_inputs(*reader);
     if (reader->role == Node::Role::pace) {
       // What comes in while the ranks wait for one that has fallen silent must not be lost.
       const double bytes = frame_bytes(edge.spec);
@@ -194,7 +195,8 @@ void check_lossy_joins(const Graph& graph) {
 
 void choose_layouts(Graph& graph) {
   const auto takes_tiles = [](const std::pair<Node*, Connection*>& reader) {
-    return reader.second->port->accepts.tiled && !reader.second->port->accepts.held && reader.first->inputs.size() == 1 &&
+    return reader.second->port->accepts.tiled && !reader.second->port->accepts.held &&
+           reader.first->inputs.size() == 1 &&
            std::ranges::none_of(reader.first->outputs, &Edge::forwards);
   };
   for (const auto& node : graph.nodes) {

@@ -33,11 +33,14 @@ void check_kinds(const Node& node) {
     const Spec& spec = input->edge->spec;
     const Accepts& accepts = input->port->accepts;
     if (spec.records && (!accepts.records || (!accepts.held && node.inputs.size() > 1))) {
-      throw ConfigError("'", input->edge->name(), "' gives records, and this block takes only frames");
+      throw ConfigError("'", input->edge->name(),
+                        "' gives records, and this block takes only frames");
     }
     if (!accepts.held) continue;
-    if (node.inputs.empty() || !node.inputs.front().edge->spec.clock || (!spec.clock && !spec.records)) {
-      throw ConfigError("its input '", input->port->name, "' is matched by time, so it and the main input ",
+    if (node.inputs.empty() || !node.inputs.front().edge->spec.clock ||
+        (!spec.clock && !spec.records)) {
+      throw ConfigError("its input '", input->port->name,
+                        "' is matched by time, so it and the main input ",
                         "both need a clock; give their sources a 'sample_rate'");
     }
   }
@@ -65,7 +68,8 @@ class Wiring {
   void run() {
     std::map<std::size_t, std::size_t> targets;
     for (std::size_t index = 0; index < names_.size(); ++index) {
-      if (dynamic_cast<Steerer*>(described_[index]->block.get()) != nullptr) targets[index] = aim(index);
+      if (dynamic_cast<Steerer*>(described_[index]->block.get()) != nullptr)
+        targets[index] = aim(index);
     }
     for (std::size_t index = 0; index < names_.size(); ++index) add(index);
     auto steer = graph_.steers.begin();
@@ -113,7 +117,8 @@ class Wiring {
   void place_steer(Steer& steer, std::size_t index, std::size_t target) {
     if (gathered_[target] && rank().index > 0) steer.target = nullptr;
     if (gathered_[index] && !gathered_[target] && graph_.team.link != nullptr) {
-      steer.relay = std::make_unique<Link>(*graph_.team.world, static_cast<int>((3 * names_.size()) + index));
+      steer.relay =
+          std::make_unique<Link>(*graph_.team.world, static_cast<int>((3 * names_.size()) + index));
     }
     if (gathered_[index] && rank().index > 0) {
       steer.node = nullptr;
@@ -122,7 +127,8 @@ class Wiring {
     steer.node->explain([&] {
       steer.latency_s = steer.block().latency_s();
       if (gathered_[target] && !gathered_[index]) {
-        throw ConfigError("only rank 0 has its target; put '", on_duty(Duty::gathers).kind, "' before it too");
+        throw ConfigError("only rank 0 has its target; put '", on_duty(Duty::gathers).kind,
+                          "' before it too");
       }
       check_shares(steer);
     });
@@ -307,11 +313,14 @@ class Wiring {
   /// Plans a block, and meets the requests that it makes of its inputs.
   void settle(Node& node) {
     constexpr std::size_t requests_per_input = 5;
-    for (std::size_t attempt = 0; attempt <= requests_per_input * node.connections().size(); ++attempt) {
+    for (std::size_t attempt = 0; attempt <= requests_per_input * node.connections().size();
+         ++attempt) {
       try {
         return node.explain([&] { plan_node(node); });
       } catch (const InputRequest& request) {
-        Connection& input = *std::ranges::find(request.input->accepts.held ? node.held : node.inputs, request.input, &Connection::port);
+        Connection& input =
+            *std::ranges::find(request.input->accepts.held ? node.held : node.inputs, request.input,
+                               &Connection::port);
         if (input.edge->spec.layout == Layout::packed) {
           insert(node, input, Duty::unpacks);
         } else if (request.finite) {

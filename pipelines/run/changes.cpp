@@ -37,20 +37,23 @@ bool Changes::is_full(const Line& line, double lead_s) const {
   if (ended_ || line.waiting.size() < few) return false;
   const Moment& first = line.waiting.front().first;
   const Moment& middle = line.waiting[few / 2].first;
-  const bool may_be_awaited = line.has_latency && !(line.sent_until && first.is_before(*line.sent_until));
+  const bool may_be_awaited =
+      line.has_latency && !(line.sent_until && first.is_before(*line.sent_until));
   return !may_be_awaited && line.waiting.back().first.time.seconds_since(middle.time) > lead_s;
 }
 
 bool Changes::cancel(std::int64_t id) {
   const std::scoped_lock lock(mutex_);
   return std::erase_if(arrived_, [&](const Change& each) { return each.id == id; }) +
-             std::erase_if(waiting_, [&](const auto& each) { return each.second.id == id; }) > 0;
+             std::erase_if(waiting_, [&](const auto& each) { return each.second.id == id; }) >
+         0;
 }
 
 bool Changes::are_known_at(const Moment& moment) const {
   const std::scoped_lock lock(mutex_);
   return std::ranges::all_of(lines_, [&](const Line& line) {
-    return !line.has_latency || line.closed || (line.sent_until && moment.is_before(*line.sent_until));
+    return !line.has_latency || line.closed ||
+           (line.sent_until && moment.is_before(*line.sent_until));
   });
 }
 

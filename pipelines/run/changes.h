@@ -23,8 +23,8 @@ struct Change {
   /// Gives the parameter its value, on the block's thread, and returns that as YAML. Throws
   /// ConfigError, with nothing changed, if the value can no longer be read.
   std::function<std::string()> apply;
-  Event event;                     ///< Its time is when the change is to apply, if it has one.
-  std::int64_t id = 0;             ///< As in ChangeRequest, like the next.
+  Event event;          ///< Its time is when the change is to apply, if it has one.
+  std::int64_t id = 0;  ///< As in ChangeRequest, like the next.
   std::optional<Time> since = {};
 };
 

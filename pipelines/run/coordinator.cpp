@@ -197,8 +197,9 @@ void Coordinator::on_wait(int awaited) {
 bool Coordinator::round() {
   Standing own{drain_asked_, abort_asked_, held_at_, run_.report()};
   if (const std::scoped_lock lock(mutex_); asked_) {
-    own.order = {asked_->block,         asked_->param, asked_->value.yaml(),
-                 asked_->value.where(), asked_->at,    true, asked_->id};
+    own.order = {
+        asked_->block, asked_->param, asked_->value.yaml(), asked_->value.where(), asked_->at,
+        true,          asked_->id};
   }
   const std::string detailed = Message::pack(own);
   own.report.blocks.clear();
@@ -212,8 +213,8 @@ bool Coordinator::round() {
 
   // Every rank sees the same standings, so all take these steps in the same round.
   if (const Order& order = all.front().order; order.given) {
-    const std::string refusal =
-        agree_on({order.block, order.param, parse_yaml(order.value, order.where), order.at, order.cancels});
+    const std::string refusal = agree_on(
+        {order.block, order.param, parse_yaml(order.value, order.where), order.at, order.cancels});
     const std::scoped_lock lock(mutex_);
     asked_.reset();
     refusal_ = refusal;

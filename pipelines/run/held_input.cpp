@@ -8,7 +8,8 @@ namespace {
 // Branches of one source are matched by sequence first: an integration that an outage cut in two
 // has the same start in both.
 bool is_later(const Moment& held, const Moment& main) {
-  const bool by_sequence = held.origin.source == main.origin.source && held.origin.number != main.origin.number;
+  const bool by_sequence =
+      held.origin.source == main.origin.source && held.origin.number != main.origin.number;
   return by_sequence ? held.origin.number > main.origin.number : held.time > main.time;
 }
 
@@ -40,7 +41,8 @@ Time HeldInput::start() const {
 
 std::optional<Time> HeldInput::next_start(const Origin& origin) const {
   if (!has_frame()) return std::nullopt;
-  const bool is_of_another = reader_.origin().source == origin.source && reader_.origin().number != origin.number;
+  const bool is_of_another =
+      reader_.origin().source == origin.source && reader_.origin().number != origin.number;
   return is_of_another ? std::nullopt : std::optional(start());
 }
 
@@ -52,11 +54,13 @@ bool HeldInput::take(const Executor& executor) {
   bool revised = std::exchange(is_new_sequence_, false);
   for (; reader_.next_update().value_or(1) <= 0; revised = true) reader_.take_update();
   if (revised) port_.spec = reader_.spec();
-  if (port_.spec.bytes() != samples_.bytes()) throw Error("its input '", port_.name, "' changes shape");
+  if (port_.spec.bytes() != samples_.bytes())
+    throw Error("its input '", port_.name, "' changes shape");
 
   const gpu::Event& done = copied_[copies_++ % copied_.size()];
   const Weights weights = reader_.weights(1);
-  if (const gpu::Event written = reader_.pending(1)) gpu::wait(written, done ? executor.stream() : nullptr);
+  if (const gpu::Event written = reader_.pending(1))
+    gpu::wait(written, done ? executor.stream() : nullptr);
   const auto copy = [&](void* to, const void* from, std::int64_t bytes) {
     done ? executor.copy(to, from, bytes) : static_cast<void>(std::memcpy(to, from, bytes));
   };

@@ -122,7 +122,8 @@ std::optional<Moment> InputSet::reached(bool unwritten) {
   std::optional<Moment> earliest;
   for (Side& side : sides_) {
     side.reader.poll();
-    const std::optional<Moment> own = unwritten ? side.reader.writer_reached() : side.reader.reached();
+    const std::optional<Moment> own =
+        unwritten ? side.reader.writer_reached() : side.reader.reached();
     if (!own) return std::nullopt;
     if (!earliest || own->is_before(*earliest)) earliest = own;
   }

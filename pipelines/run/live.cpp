@@ -189,7 +189,9 @@ void Steering::check_steered(const Node& node, const ChangeRequest& request) con
   Specs specs = accepted_;
   lock.unlock();
   if (!rehearse(node, *copy_of(node, settings), specs)) refuse_shape(node, request.param);
-  const auto is_relabelled = [&](const Edge& edge) { return label_difference(edge.spec, specs.at(&edge)).has_value(); };
+  const auto is_relabelled = [&](const Edge& edge) {
+    return label_difference(edge.spec, specs.at(&edge)).has_value();
+  };
   if (std::ranges::any_of(node.outputs, is_relabelled)) check_readers(node, std::nullopt, specs);
 }
 

@@ -80,7 +80,10 @@ void OutputSide::end_sequence() {
 void OutputSide::reach(const Moment& moment) {
   if (!tells_time_ || (told_ && !moment.is_news_after(*told_))) return;
   told_ = moment;
-  ring_.post({.kind = Mark::Kind::reached, .position = head_, .origin = moment.origin, .time = moment.time});
+  ring_.post({.kind = Mark::Kind::reached,
+              .position = head_,
+              .origin = moment.origin,
+              .time = moment.time});
 }
 
 void OutputSide::open(std::int64_t frames, std::int64_t produced) {

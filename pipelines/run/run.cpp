@@ -26,7 +26,8 @@ Run::Run(Graph& graph, const PipelineOptions& options)
   }
   for (const Steer& steer : graph.steers) {
     if (steer.target == nullptr) continue;
-    lines_.emplace_back(steer, steering_, flags_, steer.node != nullptr ? runners_.at(steer.node).get() : nullptr,
+    lines_.emplace_back(steer, steering_, flags_,
+                        steer.node != nullptr ? runners_.at(steer.node).get() : nullptr,
                         *runners_.at(steer.target));
   }
 }
@@ -86,7 +87,9 @@ void Run::start_threads(std::chrono::duration<double> stall_after) {
   }
   for (SteerLine& line : lines_) {
     if (const Node* target = line.receiving_for(); target != nullptr && !flags_.aborted) {
-      guard(*target, [&] { threads_.emplace_back([&, target] { guard(*target, [&] { line.receive(); }); }); });
+      guard(*target, [&] {
+        threads_.emplace_back([&, target] { guard(*target, [&] { line.receive(); }); });
+      });
     }
   }
   std::unique_lock lock(mutex_);

@@ -46,7 +46,8 @@ class Run {
   std::optional<Time> hold(const ChangeRequest& request);
   void change(ChangeRequest request);
   [[nodiscard]] std::vector<ChangeRequest> waiting() const { return steering_.waiting(); }
-  /// Drops a change, or with `keep` only ends the hold on its block. Returns whether it was waiting.
+  /// Drops a change, or with `keep` only ends the hold on its block. Returns whether it was
+  /// waiting.
   bool cancel(const ChangeRequest& request, bool keep = false);
   [[nodiscard]] Report report() const;
 

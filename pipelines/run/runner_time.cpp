@@ -1,12 +1,12 @@
 // The part of the runner that goes by the stream's clock.
 //
-// Before a step it applies the live changes and takes the held frames that are due, waiting for them
-// if need be, and cuts the step short at the next. After a step it moves the block's records into
-// their ring, and tells the blocks further on how far time has come. That goes on while it waits for
-// input, so that the news of a gap travels even where no frame does.
-#include <ranges>
+// Before a step it applies the live changes and takes the held frames that are due, waiting for
+// them if need be, and cuts the step short at the next. After a step it moves the block's records
+// into their ring, and tells the blocks further on how far time has come. That goes on while it
+// waits for input, so that the news of a gap travels even where no frame does.
 #include <algorithm>
 #include <cstring>
+#include <ranges>
 
 #include "pipelines/plan/block_plan.h"
 #include "pipelines/run/runner.h"
@@ -21,7 +21,9 @@ void Runner::steer_through(SteerLine& line) {
 
 const std::optional<Clock>& Runner::clock() const {
   if (inputs_.empty()) return outputs_.front().port().spec.clock;
-  const auto paces = [](const InputState* input) { return input->connected && !input->accepts.held; };
+  const auto paces = [](const InputState* input) {
+    return input->connected && !input->accepts.held;
+  };
   return (*std::ranges::find_if(state_.inputs, paces))->spec.clock;
 }
 
@@ -56,8 +58,11 @@ std::int64_t Runner::wait_for_changes(std::int64_t frames) {
   }
   // All that could cut this step short must be known, or its length would depend on the speed.
   const std::int64_t present = inputs_.empty() ? frames : std::min(frames, inputs_.available());
-  const Moment last_unit{origin_, clock()->time_of(frame() + (std::max<std::int64_t>(present - 1, 0) / unit_ * unit_))};
-  if (present > 0) await(Activity::awaiting_input, [&] { return changes_.are_known_at(last_unit); });
+  const Moment last_unit{
+      origin_,
+      clock()->time_of(frame() + (std::max<std::int64_t>(present - 1, 0) / unit_ * unit_))};
+  if (present > 0)
+    await(Activity::awaiting_input, [&] { return changes_.are_known_at(last_unit); });
 
   const Time now = clock()->time_of(frame());
   for (Change& change : changes_.take_due(Moment{origin_, now})) {
@@ -71,7 +76,8 @@ void Runner::apply(Change& change, std::optional<Time> now) {
   try {
     change.event.value = change.apply();
   } catch (const ConfigError& error) {
-    return state_.warn(concat("a change of '", change.event.param, "' was not made: ", error.what()));
+    return state_.warn(
+        concat("a change of '", change.event.param, "' was not made: ", error.what()));
   }
   change.event.time = now;
   update({std::make_shared<const Event>(std::move(change.event))});
@@ -104,7 +110,8 @@ std::int64_t Runner::follow_held(std::int64_t frames) {
       await(Activity::awaiting_input, [&] { return input.is_known_at(last); });
       if (!input.is_due(first)) break;
     }
-    if (const auto next = input.next_start(origin_)) frames = std::min(frames, frames_before(*next, true, frames));
+    if (const auto next = input.next_start(origin_))
+      frames = std::min(frames, frames_before(*next, true, frames));
   }
   if (revised) update({});
   return frames;
@@ -120,7 +127,8 @@ void Runner::tend(const gpu::Event& done, bool ending) {
   // A step's event is used again 16 steps later, which only makes the wait for it longer.
   const auto is_due = [&] {
     const gpu::Event& oldest = deferred_.front().done;
-    return ending || !oldest || std::ssize(deferred_) >= Step::most_deferred || gpu::is_done(oldest);
+    return ending || !oldest || std::ssize(deferred_) >= Step::most_deferred ||
+           gpu::is_done(oldest);
   };
   while (!deferred_.empty() && is_due()) run_oldest_deferred();
   move_records();
@@ -140,9 +148,12 @@ void Runner::move_records() {
     OutputState& port = output.port();
     const std::int64_t columns = port.spec.elements();
     for (std::int64_t done = 0; done < std::ssize(port.added);) {
-      const std::int64_t count = std::min((std::ssize(port.added) - done) / columns, longest_span(state_, port));
+      const std::int64_t count =
+          std::min((std::ssize(port.added) - done) / columns, longest_span(state_, port));
       await(Activity::awaiting_output, [&] { return output.has_room(count); });
-      output.for_each_pending(count, [&](const gpu::Event& event) { await_event(Activity::awaiting_output, event, true); });
+      output.for_each_pending(count, [&](const gpu::Event& event) {
+        await_event(Activity::awaiting_output, event, true);
+      });
       output.open(count, count);
       std::memcpy(port.span.data, &port.added[done], port.span.bytes);
       output.settle();
@@ -170,7 +181,8 @@ void Runner::tell_time() {
     }
     // A frame that the end of a sequence cut short does not last as long as its clock says.
     std::optional<Moment> reached = leads ? std::nullopt : inputs_.reached(own.has_value());
-    if (own && (leads || (reached && Moment{origin_, *own}.is_before(*reached)))) reached = {origin_, *own};
+    if (own && (leads || (reached && Moment{origin_, *own}.is_before(*reached))))
+      reached = {origin_, *own};
     if (own && reached) reached->origin = origin_;
     if (reached && (own || deferred_.empty())) output.reach(*reached);
   }

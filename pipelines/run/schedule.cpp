@@ -19,10 +19,12 @@ const Spec& source_of(const Node& node) {
 
 /// Gives a request the time that `at` states: in UTC, or from the start of `source`.
 void set_time(ChangeRequest& request, const Value& at, const Spec& source) {
-  if (!source.clock) at.fail("the stream of '", request.block, "' has no clock, so nothing can be scheduled");
+  if (!source.clock)
+    at.fail("the stream of '", request.block, "' has no clock, so nothing can be scheduled");
   const std::string& text = at.text();
   if (text.size() >= 10 && text[4] == '-' && text[7] == '-') {
-    if (!has_date(source)) at.fail("the stream has no date; give the source a 'start_time', or 'at' a duration");
+    if (!has_date(source))
+      at.fail("the stream has no date; give the source a 'start_time', or 'at' a duration");
     request.at = parse<Time>(at);
     return;
   }
@@ -51,14 +53,16 @@ void check_horizon(const Node& node, const ChangeRequest& request, std::optional
   std::vector<std::pair<Location, SkyPosition>> directions;
   find_directions(request.value, directions);
   for (const auto& [where, position] : directions) {
-    const std::string name = position.name.empty() ? ValueType<SkyPosition>::show(position) : position.name;
+    const std::string name =
+        position.name.empty() ? ValueType<SkyPosition>::show(position) : position.name;
     const auto elevation_deg = [&, &position = position](Time time) {
       return std::asin(point_at(*stream.telescope, position, time).w[2]) * 180 / std::numbers::pi;
     };
     const Time start = request.at->plus(1e-9);
     if (const auto why = beyond_table(position, start)) throw ConfigError(where, *why);
     if (elevation_deg(start) < 0) {
-      throw ConfigError(where, "at ", start.iso(0), ", ", name, " is ", -std::round(elevation_deg(start) * 10) / 10,
+      throw ConfigError(where, "at ", start.iso(0), ", ", name, " is ",
+                        -std::round(elevation_deg(start) * 10) / 10,
                         " deg below the horizon; schedule it for another time");
     }
     constexpr double step_s = 300;
@@ -81,14 +85,16 @@ void queue_schedule(const Description& description, const Graph& graph, Run& run
     description.schedule.fail("'schedule' is a list of {at: TIME, set: {BLOCK.PARAM: VALUE}}");
   }
   const auto node_of = [&](const ChangeRequest& request) -> const Node* {
-    const auto found = std::ranges::find(graph.nodes, request.block, [](const auto& node) { return node->state().name; });
+    const auto found = std::ranges::find(graph.nodes, request.block,
+                                         [](const auto& node) { return node->state().name; });
     return found != graph.nodes.end() ? found->get() : nullptr;
   };
   std::vector<ChangeRequest> requests;
   for (const Value& entry : description.schedule.items()) {
     entry.allow_keys({"at", "set"});
     const Value& changes = entry.at("set");
-    if (!changes.is_map() || changes.keys().empty()) changes.fail("'set' is a map of BLOCK.PARAM: VALUE");
+    if (!changes.is_map() || changes.keys().empty())
+      changes.fail("'set' is a map of BLOCK.PARAM: VALUE");
     for (const std::string& key : changes.keys()) {
       const auto [block, param] = split_target({key, changes.where()}, description.block_names());
       ChangeRequest& request = requests.emplace_back(ChangeRequest{block, param, changes.at(key)});
@@ -104,11 +110,13 @@ void queue_schedule(const Description& description, const Graph& graph, Run& run
       throw ConfigError(request->value.where(), "in the schedule: ", error.what());
     }
     if (const Node* node = node_of(*request)) {
-      const auto next = std::find_if(std::next(request), requests.end(), [&](const ChangeRequest& later) {
-        return later.block == request->block && later.param == request->param;
-      });
+      const auto next =
+          std::find_if(std::next(request), requests.end(), [&](const ChangeRequest& later) {
+            return later.block == request->block && later.param == request->param;
+          });
       const Spec& source = source_of(*node);
-      std::optional<Time> until = source.frames ? std::optional(source.clock->time_of(*source.frames)) : std::nullopt;
+      std::optional<Time> until =
+          source.frames ? std::optional(source.clock->time_of(*source.frames)) : std::nullopt;
       check_horizon(*node, *request, next != requests.end() ? next->at : until);
     }
     run.change(*request);

@@ -16,16 +16,19 @@ struct SteerLine::Notice {
     Finding finding;
     if (notice.value) yaml = notice.value->yaml();
     if (notice.value && notice.value->finding()) spec = *(finding = *notice.value->finding()).spec;
-    message(notice.moment, yaml, spec, finding.frames, finding.start, finding.end, finding.bytes, finding.weights);
+    message(notice.moment, yaml, spec, finding.frames, finding.start, finding.end, finding.bytes,
+            finding.weights);
     if (!yaml || notice.value) return;
     notice.value = parse_yaml(*yaml, {"a steer"});
     if (!spec) return;
     finding.spec = std::make_shared<const Spec>(std::move(*spec));
-    notice.value = Value(notice.value->text(), {}, std::make_shared<const Finding>(std::move(finding)));
+    notice.value =
+        Value(notice.value->text(), {}, std::make_shared<const Finding>(std::move(finding)));
   }
 };
 
-SteerLine::SteerLine(const Steer& plan, Steering& steering, const RunFlags& flags, Runner* own, Runner& target)
+SteerLine::SteerLine(const Steer& plan, Steering& steering, const RunFlags& flags, Runner* own,
+                     Runner& target)
     : plan_(plan),
       steering_(steering),
       target_(target),
@@ -82,7 +85,8 @@ void SteerLine::deliver(const Notice& notice) {
     ChangeRequest request = request_for(*notice.value);
     if (notice.moment) request.at = notice.moment->time;
     Change change = steering_.accept(*plan_.target, request);
-    notice.moment ? changes.add(line_, *notice.moment, std::move(change)) : changes.add(std::move(change));
+    notice.moment ? changes.add(line_, *notice.moment, std::move(change))
+                  : changes.add(std::move(change));
   }
   target_.wake();
 }
@@ -95,7 +99,8 @@ void SteerLine::receive() {
       if (notice.value) steering_.check_steered(*plan_.target, request_for(*notice.value));
       deliver(notice);
     } catch (const ConfigError& error) {
-      plan_.target->state().warn(concat("a value from '", plan_.name, "' was refused: ", error.what()));
+      plan_.target->state().warn(
+          concat("a value from '", plan_.name, "' was refused: ", error.what()));
     }
   }
 }

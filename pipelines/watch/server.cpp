@@ -170,7 +170,8 @@ class Server::State {
     http_.set_pre_routing_handler([](const Request& request, Response& response) {
       using Verdict = Router::HandlerResponse;
       if (request.method == "GET" || request.method == "HEAD") return Verdict::Unhandled;
-      if (request.method == "POST" && (request.path == "/set" || request.path == "/cancel")) return Verdict::Unhandled;
+      if (request.method == "POST" && (request.path == "/set" || request.path == "/cancel"))
+        return Verdict::Unhandled;
       answer(response, not_found, "changes go to POST /set");
       return Verdict::Handled;
     });
@@ -196,7 +197,8 @@ class Server::State {
 
   /// `act` gets the body and the peer's address, and throws what it refuses with.
   void post(const char* path, const std::function<void(const Value&, const std::string&)>& act) {
-    http_.Post(path, [=, this](const Request& request, Response& response, const httplib::ContentReader& read) {
+    http_.Post(path, [=, this](const Request& request, Response& response,
+                               const httplib::ContentReader& read) {
       if (!meant_for_us(request, response) || !may_change(request, response)) return;
       std::string body;
       const auto fits = [&] { return body.size() <= Connections::longest_body; };
@@ -204,8 +206,11 @@ class Server::State {
         body.append(data, size);
         return fits();
       };
-      if (!read(take)) return answer(response, fits() ? bad_request : too_large, "the body is damaged, or over 16 MiB");
-      if (pipeline_.report().status != Status::running) return answer(response, conflict, "the run has ended");
+      if (!read(take))
+        return answer(response, fits() ? bad_request : too_large,
+                      "the body is damaged, or over 16 MiB");
+      if (pipeline_.report().status != Status::running)
+        return answer(response, conflict, "the run has ended");
       try {
         act(parse_body(body), request.remote_addr);
         answer(response, 200, "accepted");
@@ -257,7 +262,8 @@ class Server::State {
     const std::string& block = body.at("block").text();
     const std::string& param = body.at("param").text();
     const Value* at = body.find("at");
-    pipeline_.set(block, param, body.at("value"), at != nullptr ? std::optional(parse<Time>(*at)) : std::nullopt);
+    pipeline_.set(block, param, body.at("value"),
+                  at != nullptr ? std::optional(parse<Time>(*at)) : std::nullopt);
     log(LogLevel::info, concat(peer, " set ", block, ".", param));
   }
 
@@ -288,13 +294,16 @@ Json to_json(const Value& value) {
 }
 
 /// Posts `body`, or without one gets the path. Returns the answer, and throws a refusal.
-std::string ask(const HttpAddress& address, const std::string& token, const char* path, const Json& body = {}) {
+std::string ask(const HttpAddress& address, const std::string& token, const char* path,
+                const Json& body = {}) {
   httplib::Client client(address.host, address.port);
   client.set_connection_timeout(10);
   client.set_read_timeout(60);
   if (!token.empty()) client.set_bearer_token_auth(token);
-  const httplib::Result result = body.is_null() ? client.Get(path) : client.Post(path, body.dump(), json_type);
-  if (!result) throw Error("no pipeline answers at ", address.text(), "; was it run with --monitor?");
+  const httplib::Result result =
+      body.is_null() ? client.Get(path) : client.Post(path, body.dump(), json_type);
+  if (!result)
+    throw Error("no pipeline answers at ", address.text(), "; was it run with --monitor?");
   const std::string reason = result->body.substr(0, result->body.find_last_not_of('\n') + 1);
   if (result->status == bad_request) throw ConfigError(reason);
   if (result->status != 200) throw Error("the change was refused (", result->status, "): ", reason);

@@ -115,7 +115,8 @@ int dispatch(CLI::App& app, int argc, char** argv) {
   CLI::Option* setting_option = request.add_option("setting", setting, "BLOCK.PARAM=VALUE");
   request.add_flag("--list", list, "Show the changes that are waiting");
   request.add_option("--cancel", cancelled, "Drop the waiting change of this id");
-  set_command.add_option("--at", at, "The sample time to apply it from, in UTC")->needs(setting_option);
+  set_command.add_option("--at", at, "The sample time to apply it from, in UTC")
+      ->needs(setting_option);
   set_command.callback([&] {
     const auto monitor = detail::HttpAddress::parse(address);
     const std::string& token = pipeline.options.monitor_token;

@@ -50,7 +50,8 @@ struct ThreadBlockTeam {
 };
 
 template <class Work>
-__global__ void __launch_bounds__(ThreadBlockTeam::size) run_teams(const __grid_constant__ Work work) {
+__global__ void __launch_bounds__(ThreadBlockTeam::size)
+    run_teams(const __grid_constant__ Work work) {
   work(std::int64_t{blockIdx.x}, ThreadBlockTeam{});
 }
 

@@ -102,10 +102,12 @@ class Param : public ParamBase {
   // A template, so that `{}` in the last place is a default value.
   template <std::same_as<Liveness> Live>
   Param(ParamSet* owner, const char* name, const char* doc, Live liveness)
-      : ParamBase(owner, {name, doc, ValueType<T>::name(), !optional, "", liveness, detail::TakesFindings<T>}) {}
+      : ParamBase(owner, {name, doc, ValueType<T>::name(), !optional, "", liveness,
+                          detail::TakesFindings<T>}) {}
   Param(ParamSet* owner, const char* name, const char* doc, T initial,
         Liveness liveness = Liveness::fixed)
-      : ParamBase(owner, {name, doc, ValueType<T>::name(), false, show(initial), liveness, detail::TakesFindings<T>}),
+      : ParamBase(owner, {name, doc, ValueType<T>::name(), false, show(initial), liveness,
+                          detail::TakesFindings<T>}),
         value_(std::move(initial)) {}
 
   const T& operator*() const { return value_; }

@@ -32,10 +32,10 @@ constexpr std::optional<DType> element_type() {
 
 /// What an input copes with. For the rest, the planner puts a conversion in front.
 struct Accepts {
-  bool scaled = false;  ///< Integers with a Spec::scale; else they arrive as floats.
-  bool packed = false;  ///< Layout::packed; else they arrive unpacked.
-  bool tiled = false;   ///< Layout::tiled, which is chosen if the producer offers it.
-  bool absent = false;  ///< The port may be left unconnected.
+  bool scaled = false;   ///< Integers with a Spec::scale; else they arrive as floats.
+  bool packed = false;   ///< Layout::packed; else they arrive unpacked.
+  bool tiled = false;    ///< Layout::tiled, which is chosen if the producer offers it.
+  bool absent = false;   ///< The port may be left unconnected.
   bool records = false;  ///< A stream of records, as well as one of frames.
   /// The input sets no pace. A step sees one of its frames: the one that covers the middles of the
   /// step's other frames, or else the latest before. Until there is one, the span is empty.

@@ -20,7 +20,7 @@ struct Antenna {
   std::array<double, 2> delay_s{};  ///< How late each polarisation's cable makes the signal.
   std::array<bool, 2> flagged{};    ///< Per polarisation.
   double clock_rate = 0;            ///< Growth of the delay, in s/s.
-  bool swapped = false;  ///< Whether its two polarisations are cabled the wrong way round.
+  bool swapped = false;     ///< Whether its two polarisations are cabled the wrong way round.
   double rotation_rad = 0;  ///< By how much its feeds are turned, from north through east.
 };
 

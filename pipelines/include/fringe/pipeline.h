@@ -41,7 +41,8 @@ struct WaitingChange {
   std::optional<Time> at;
 };
 
-/// Any thread may call drain(), abort(), set(), waiting(), cancel() and report() while the pipeline runs.
+/// Any thread may call drain(), abort(), set(), waiting(), cancel() and report() while the pipeline
+/// runs.
 class Pipeline {
  public:
   /// Validates and plans the whole graph. Allocates no ring and touches no output. Throws
