@@ -10,13 +10,14 @@
 namespace fringe::detail {
 
 enum class Duty : std::uint8_t {
-  unpacks,      ///< Makes plain samples of packed ones.
-  converts,     ///< Gives the element type that its key names.
-  transposes,   ///< Gives the order of axes that its key lists.
-  channelises,  ///< Makes complex spectra of voltages.
-  shares,       ///< Keeps this rank's share of the axis that its key names.
-  turns,        ///< Splits another axis between the ranks.
-  gathers,      ///< Joins the ranks' shares.
+  unpacks,       ///< Makes plain samples of packed ones.
+  converts,      ///< Gives the element type that its key names.
+  transposes,    ///< Gives the order of axes that its key lists.
+  channelises,   ///< Makes complex spectra of voltages.
+  shares,        ///< Keeps this rank's share of the axis that its key names.
+  turns,         ///< Splits another axis between the ranks.
+  gathers,       ///< Joins the ranks' shares.
+  aligns_feeds,  ///< Undoes the swaps of the antenna table, and if its key says so the rotations.
 };
 
 struct OnDuty {
