@@ -14,7 +14,6 @@ namespace fringe {
 namespace beamform {
 namespace {
 
-constexpr double earth_rad_s = 7.2922e-5;
 // Phase errors at the ends of an interval: the usual one, and the one that loses 1% of the signal.
 constexpr double wanted_error_rad = 0.01;
 constexpr double worst_error_rad = 0.245;
@@ -26,7 +25,7 @@ std::vector<double> steps_of(const Value& value) {
 }
 
 void add_directions(const Value& item, std::vector<Direction>& list) {
-  item.allow_keys({"name", "ra", "dec", "l", "m", "azimuth", "elevation"});
+  item.allow_keys(with_direction_keys({"name"}));
   const Value place = without(item, {"name"});
   if (place.keys().size() == 2 && place.find("l") != nullptr) {
     for (const double m : steps_of(place.at("m"))) {
@@ -43,10 +42,18 @@ void add_directions(const Value& item, std::vector<Direction>& list) {
     direction.position->name = item.at("name").text();
 }
 
-double chord(const SkyPosition& a, const SkyPosition& b) {
+// A bound on how fast a beam turns against the phase centre. Two fixed places on the sky turn
+// together, so only the chord between them counts.
+double relative_rad_s(const std::optional<SkyPosition>& beam,
+                      const std::optional<SkyPosition>& centre) {
+  if (!beam || !centre) return beam || centre ? fastest_turn_rad_s(beam ? *beam : *centre) : 0;
+  SkyPosition a = *beam;
+  const SkyPosition& b = *centre;
+  a.name = b.name;
+  if (a.motion || b.motion) return a == b ? 0 : fastest_turn_rad_s(a) + fastest_turn_rad_s(b);
   const double cosine = (std::sin(a.dec_rad) * std::sin(b.dec_rad)) +
                         (std::cos(a.dec_rad) * std::cos(b.dec_rad) * std::cos(a.ra_rad - b.ra_rad));
-  return std::sqrt(std::max(0.0, 2 - (2 * cosine)));
+  return fastest_turn_rad_s(a) * std::sqrt(std::max(0.0, 2 - (2 * cosine)));
 }
 
 }  // namespace
@@ -60,8 +67,13 @@ std::string Directions::text() const {
     if (position) {
       std::string name = position->name;
       std::ranges::replace(name, '\n', ' ');
-      lines << name << (name.empty() ? "" : ": ") << "ra " << position->ra_rad / degree
-            << " deg, dec " << position->dec_rad / degree << " deg";
+      lines << name << (name.empty() ? "" : ": ");
+      if (position->motion) {
+        lines << ValueType<SkyPosition>::show(*position);
+      } else {
+        lines << "ra " << position->ra_rad / degree << " deg, dec " << position->dec_rad / degree
+              << " deg";
+      }
     } else {
       lines << "l " << enu[0] << ", m " << enu[1];
     }
@@ -114,6 +126,11 @@ std::vector<std::string> Aim::warnings(Time time, bool starting) const {
                            " below the horizon; check 'directions', the telescope's 'location' and "
                            "the source's 'start_time'"));
   }
+  for (const Direction& direction : list_) {
+    if (const auto why =
+            direction.position ? beyond_table(*direction.position, time) : std::nullopt)
+      found.push_back(*why);
+  }
   const std::vector<double> vectors = exact_directions(time);
   const std::size_t pols = 3 * cables_s_.size() / positions_s_.size();
   for (std::size_t beam = 0; beam < vectors.size(); beam += 3) {
@@ -134,15 +151,11 @@ std::vector<std::string> Aim::warnings(Time time, bool starting) const {
   return found;
 }
 
-// A bound on how fast any weight turns. Two places on the sky turn together, so only the chord
-// between them counts.
+// A bound on how fast any weight turns.
 double Aim::turns_per_s(const Spec& input) const {
-  double motion = 0;
-  for (const Direction& direction : list_) {
-    const bool both = direction.position && phase_center_;
-    const double one = direction.position || phase_center_ ? 1 : 0;
-    motion = std::max(motion, both ? chord(*direction.position, *phase_center_) : one);
-  }
+  double rad_s = 0;
+  for (const Direction& direction : list_)
+    rad_s = std::max(rad_s, relative_rad_s(direction.position, phase_center_));
   double farthest_s = 0;
   for (std::size_t i = 0; i < positions_s_.size(); i += 3) {
     farthest_s =
@@ -152,7 +165,7 @@ double Aim::turns_per_s(const Spec& input) const {
     return std::abs(std::ranges::max(values, {}, [](double value) { return std::abs(value); }));
   };
   return largest(input.require_band().frequencies_hz) *
-         ((earth_rad_s * farthest_s * motion) + largest(clock_rates_));
+         ((rad_s * farthest_s) + largest(clock_rates_));
 }
 
 std::vector<double> Aim::cables_s(Time time, Time origin) const {
@@ -166,8 +179,8 @@ std::vector<double> Aim::cables_s(Time time, Time origin) const {
 std::vector<double> Aim::exact_directions(Time time) const {
   const Vector3 centre = phase_center_ ? point_at(*telescope_, *phase_center_, time).w : Vector3{};
   std::vector<double> vectors;
-  for (const auto& [position, enu] : list_) {
-    const Vector3 toward = position ? point_at(*telescope_, *position, time).w : enu;
+  for (const Direction& direction : list_) {
+    const Vector3 toward = direction.at(*telescope_, time);
     for (int k = 0; k < 3; ++k) vectors.push_back(toward[k] - centre[k]);
   }
   return vectors;

@@ -59,6 +59,8 @@ class Aim {
 
 template <>
 struct fringe::ValueType<fringe::beamform::Directions> {
-  static std::string name() { return "list of {ra, dec}, {l, m} or {azimuth, elevation}"; }
+  static std::string name() {
+    return "list of {ra, dec}, {l, m}, {azimuth, elevation}, {body} or {ephemeris}";
+  }
   static beamform::Directions parse(const Value& value);
 };

@@ -5,9 +5,11 @@
 
 #include "blocks/beamform/aim.h"
 #include "blocks/beamform/shares.h"
+#include "blocks/kit/calibration.h"
 #include "blocks/kit/gains.h"
 #include "blocks/kit/index_tables.h"
 #include "blocks/kit/joins.h"
+#include "blocks/kit/uploader.h"
 #include "core/block/joins.h"
 #include "fringe/block.h"
 #include "fringe/labels.h"
@@ -24,11 +26,13 @@ class Beamform : public Block, public detail::Joinable, public LeavesOutFlagged 
       "[beam, antenna], [channel, beam, antenna] or [channel, beam, antenna, pol], unless its axes "
       "are named. With `directions` they taper the beams, and [antenna] will do",
       live};
+  Group<CalibrateParams> calibrate_{this, "calibrate", "As the block"};
   Choice instructions_{this, "instructions", "Holds a Hopper GPU to mma.sync", {"best", "mma"}};
   Input<> in_{this,
               "in",
               "Complex voltages [time, channel, antenna, pol]",
               {.scaled = true, .tiled = true}};
+  Calibration calibration_{this, *calibrate_, [this](const std::string& text) { warn(text); }};
   Output<> out_{this, "out", "cf32 voltages [time, channel, beam, pol]"};
   Counter unusable_{this, "unusable_weights",
                     "Samples of beams whose weights are all 0, or not all finite"};
@@ -49,6 +53,9 @@ class Beamform : public Block, public detail::Joinable, public LeavesOutFlagged 
   Steering given_;
   Steering steering_;  // The same, with 0 for the weights that are not finite, and the geometry.
   std::int64_t steered_ = -1;  // The interval that the engine has the weights of.
+  bool calibrates_ = false;
+  std::optional<Uploader> uploader_;
+  Buffer<Cf> factors_;  // Of the calibration.
   Buffer<float> gains_;
   std::array<Buffer<Cf>, 2> tables_;
   std::array<Buffer<double>, 4> geometry_;
@@ -58,6 +65,7 @@ class Beamform : public Block, public detail::Joinable, public LeavesOutFlagged 
 
   void stand_in_for(const Block& running) override {
     validity_ = static_cast<const Beamform&>(running).validity_;
+    calibrates_ = static_cast<const Beamform&>(running).calibrates_;
     settled_ = true;
     joined_ = static_cast<const Beamform&>(running).joined_;
   }
@@ -109,6 +117,11 @@ class Beamform : public Block, public detail::Joinable, public LeavesOutFlagged 
               VoltageStrides::of_cells(input)};
 
     Spec& output = out_.spec() = input;
+    if (!settled_) calibrates_ = calibrate_.given() || calibration_.is_wanted();
+    calibrate_.require(calibrates_ || !calibrate_.given(),
+                       "can change only in a run that started with it");
+    if (calibrates_) calibration_.plan(input, output, name());
+    if (*directions_) aim_.emplace(**directions_, output);
     output.scale = nullptr;
     output.dtype = DType::cf32;
     output.axis("antenna") = {"beam", shape_.beams};
@@ -147,10 +160,15 @@ class Beamform : public Block, public detail::Joinable, public LeavesOutFlagged 
     const Spec& input = in_.spec();
     const bool fine = *weights_ && !input.validity && !(input.clock && input.clock->times);
     if (!settled_) {
-      validity_ =
-          Validity{{}, input.validity ? input.validity->run : (fine ? Tiles::row_bytes : 1)};
+      validity_ = Validity{
+          {},
+          input.validity
+              ? input.validity->run
+              : (fine || (calibrates_ && !(input.clock && input.clock->times)) ? Tiles::row_bytes
+                                                                               : 1)};
       for (const char* axis : {"channel", "beam", "pol"}) {
-        const bool wanted = fine || table_.size(axis) > 1 || input.cell_stride(axis) > 0;
+        const bool wanted = fine || table_.size(axis) > 1 || input.cell_stride(axis) > 0 ||
+                            (calibrates_ && axis == voltage_axes.front());
         if (out_.spec().find(axis) == nullptr || !(wanted || axis == voltage_axes.back())) continue;
         validity_.axes.emplace_back(axis);
       }
@@ -200,7 +218,6 @@ class Beamform : public Block, public detail::Joinable, public LeavesOutFlagged 
 
   void plan_directions(Spec& output) {
     const Spec& input = in_.spec();
-    aim_.emplace(**directions_, input);
     const std::vector<Direction>& list = (*directions_)->list;
     output.phase_center = list.size() == 1 ? list[0].position : std::nullopt;
     output.cables_corrected = true;
@@ -237,6 +254,11 @@ class Beamform : public Block, public detail::Joinable, public LeavesOutFlagged 
   void prepare() override {
     engine_ = make_engine(executor(), shape_, stages_samples() ? gulp() : 0);
     settled_ = true;
+    gains_ = {executor(), in_.spec().elements()};
+    if (calibrates_) {
+      factors_ = {executor(), in_.spec().elements()};
+      uploader_.emplace(executor(), factors_.bytes());
+    }
     update();
     steer(0);
   }
@@ -249,8 +271,14 @@ class Beamform : public Block, public detail::Joinable, public LeavesOutFlagged 
   void update() override {
     const Spec& input = in_.spec();
     std::vector<Cf> table = table_values();
-    steering_ = given_ = steering_of(refill(gains_, executor(), gains()),
-                                     *weights_ ? refill(tables_[0], executor(), table) : nullptr);
+    uploader_ ? uploader_->send(gains_, gains()) : gains_.upload(executor(), gains());
+    given_ =
+        steering_of(gains_.data(), *weights_ ? refill(tables_[0], executor(), table) : nullptr);
+    if (calibrates_) {
+      calibration_.update();
+      given_.calibration = factors_.data();
+    }
+    steering_ = given_;
     if (*weights_ && usage_.spoiled > 0) {
       std::ranges::replace_if(table, [](Cf value) { return !is_finite(value); }, Cf{});
       steering_.table = refill(tables_[1], executor(), table);
@@ -316,8 +344,19 @@ class Beamform : public Block, public detail::Joinable, public LeavesOutFlagged 
     checked_ = time;
   }
 
+  void send_factors() {
+    std::vector<Cf> factors = calibration_.factors();
+    for (std::size_t i = 0; i < factors.size(); ++i) {
+      if (in_.spec().band->sideband == Sideband::lower) factors[i] = conj(factors[i]);
+      if (calibration_.unsolved()[i] != 0) factors[i] = {};
+    }
+    uploader_->send(factors_, factors);
+    steered_ = -1;
+  }
+
   void process(Step& step) override {
     const Spec& input = in_.spec();
+    if (calibrates_ && calibration_.follow(step, in_)) send_factors();
     const std::int64_t interval = aim_ ? aim_->interval() : Aim::for_ever;
     const std::int64_t first = step.first_frame(in_);
     std::optional<Powers> powers = joined_;
@@ -339,7 +378,9 @@ class Beamform : public Block, public detail::Joinable, public LeavesOutFlagged 
     const bool lost = aim_ && aim_->loss();
     const std::int64_t frames = step.frames(in_);
     const bool ends_short = frames % group_frames() != 0;
-    if (step.weights(in_).complete() && usage_.spoiled == 0 && !lost && !ends_short) return;
+    if (step.weights(in_).complete() && usage_.spoiled == 0 && !lost && !ends_short &&
+        !calibration_.lacks_any())
+      return;
     unusable_.add(frames * usage_.spoiled);
     beyond_limits_.add(lost ? frames * shape_.channels * shape_.beams * shape_.pols : 0);
     const auto pols = static_cast<int>(out_.spec().size("pol"));

@@ -46,6 +46,7 @@ struct Steering {
   const double* positions_s = nullptr;     ///< [antenna][3], in light seconds.
   const double* cables_s = nullptr;        ///< [antenna][pol]
   const double* frequencies_hz = nullptr;  ///< Negated for the lower sideband.
+  const Cf* calibration = nullptr;         ///< As `gains`: 0 where there is no solution. Or null.
 
   /// The user's weight for an input: 0 if the beam does not use it.
   [[nodiscard]] FRINGE_HOST_DEVICE Cf given(std::int64_t channel, std::int64_t beam,
@@ -58,8 +59,9 @@ struct Steering {
   [[nodiscard]] FRINGE_HOST_DEVICE Cf factor(const Shape& shape, std::int64_t channel,
                                              std::int64_t beam, std::int64_t antenna,
                                              std::int64_t pol) const {
-    const float gain = gains[(channel * shape.inputs()) + (antenna * shape.pols) + pol];
-    return given(channel, beam, antenna, pol) * gain;
+    const std::int64_t input = (channel * shape.inputs()) + (antenna * shape.pols) + pol;
+    const Cf size = given(channel, beam, antenna, pol) * gains[input];
+    return calibration != nullptr ? size * calibration[input] : size;
   }
 
   [[nodiscard]] FRINGE_HOST_DEVICE Cf weight(const Shape& shape, std::int64_t channel,

@@ -1,7 +1,7 @@
 // The weights of beams: each is the valid share of the antennas that the beam uses.
 //
 // A beam uses an antenna unless the antenna table flags it, or its factor in `weights` is 0. An
-// antenna whose factor is not finite is used, but never valid.
+// antenna whose factor is not finite, or whose gain has no solution, is used, but never valid.
 #pragma once
 
 #include "blocks/beamform/engine.h"
@@ -40,10 +40,12 @@ struct ValidShares {
     float valid = 0;
     for (std::int64_t antenna = 0; antenna < shape.antennas; ++antenna) {
       const Cf given = steering.given(channel, beam, antenna, pol);
-      const float gain = steering.gains[(channel * shape.inputs()) + (antenna * shape.pols) + pol];
-      if (gain == 0 || (given.re == 0 && given.im == 0)) continue;
+      const std::int64_t place = (channel * shape.inputs()) + (antenna * shape.pols) + pol;
+      if (steering.gains[place] == 0 || (given.re == 0 && given.im == 0)) continue;
       used += 1;
       if (!is_finite(given)) continue;
+      if (steering.calibration != nullptr && power_of<float>(steering.calibration[place]) == 0)
+        continue;
       valid += fmaxf(0, input.at(run * run_frames, shape.cells.at(channel, antenna, pol)));
     }
     return valid > 0 ? valid / used : 0;

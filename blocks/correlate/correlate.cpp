@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "blocks/correlate/sums.h"
+#include "blocks/correlate/suspensions.h"
 #include "blocks/kit/gpu/running_sum.h"
 #include "blocks/kit/joins.h"
 #include "core/block/hints.h"
@@ -26,17 +27,10 @@ std::vector<std::string> weight_axes(const Spec& input, const std::vector<std::s
   return axes;
 }
 
-// Products are named after their feeds, in whatever order a selection has left those. The exception
-// is linear feeds of a known telescope: there the selection has turned `x_orientation`, so that the
-// first feed is X.
+// Products are named after their feeds, in whatever order a selection has left those.
 void name_products(const Spec& input, Spec& output) {
-  const bool circular = has_circular_feeds(input);
-  std::string feeds = std::string(circular ? "RL" : "XY").substr(0, input.size("pol"));
-  std::string order = attribute(input, label::pols);
-  std::erase(order, ' ');
-  if ((circular || !input.telescope) && (order == "1" || order == "10") &&
-      order.size() == feeds.size()) {
-    feeds = std::string(circular ? "LR" : "YX").substr(0, feeds.size());
+  const std::string feeds = feed_letters(input);
+  if (feeds.front() == 'L' || feeds.front() == 'Y') {
     // The antenna table goes by the feeds' names again, and no longer by their places.
     Spec pair{.axes = {{"pol", 2}}, .telescope = input.telescope};
     select_labels(pair, "pol", {1, 0});
@@ -189,6 +183,9 @@ class Correlate : public Block, public LeavesOutFlagged, public RoundsToHalves {
   void prepare() override {
     correlator_.emplace(executor(), options(gulp()));
     overflows_.emplace(executor());
+    const Spec& input = in_.spec();
+    if (input.validity && input.attributes.contains(suspends_attribute))
+      suspensions_.emplace(executor(), input, gulp());
   }
   void begin_sequence() override {
     absent_ = lead_;
@@ -211,6 +208,7 @@ class Correlate : public Block, public LeavesOutFlagged, public RoundsToHalves {
     if (!std::exchange(stale_, false) || correlator_->frames() == 0) return;
     absent_ += correlator_->frames();
     correlator_->finish({}, step.write(out_).first(correlator_->size()));
+    if (suspensions_) suspensions_->finish(in_.spec(), out_.spec(), {});
   }
 
   void process(Step& step) override {
@@ -222,6 +220,8 @@ class Correlate : public Block, public LeavesOutFlagged, public RoundsToHalves {
     for (; part.first < end; part.first += part.frames) {
       const std::int64_t wanted = frames_ - absent_ - correlator_->frames();
       part.frames = std::min(wanted, end - part.first);
+      if (suspensions_)
+        part.weights = suspensions_->lift(step.weights(in_), part.first, part.frames);
       if (part.frames < wanted) {
         correlator_->add(part);
       } else {
@@ -272,6 +272,8 @@ class Correlate : public Block, public LeavesOutFlagged, public RoundsToHalves {
     if (weights.empty()) weights = step.write_weights(out_);
     const std::int64_t cells = out_.spec().cells();
     correlator_->valid_fractions(frames_, weights.subspan(frame * cells, cells));
+    if (suspensions_)
+      suspensions_->finish(in_.spec(), out_.spec(), weights.subspan(frame * cells, cells));
   }
 
   std::int64_t frames_ = 1;  // Of a full integration.
@@ -281,6 +283,7 @@ class Correlate : public Block, public LeavesOutFlagged, public RoundsToHalves {
   bool stale_ = false;
   bool may_overflow_ = false;
   std::optional<RunningSum> overflows_;
+  std::optional<correlate::Suspensions> suspensions_;
   std::optional<Correlator> correlator_;
 };
 

@@ -10,31 +10,37 @@
 #include "blocks/kit/gpu/for_each.h"
 #include "fringe/buffer.h"
 #include "fringe/cells.h"
+#include "fringe/finding.h"
 
 namespace fringe::fengine {
+
+/// What becomes of marked cells: they are missing, flagged or suspended.
+enum class Lowering : std::uint8_t { drops, flags, suspends };
 
 /// Called for a run and a cell of the weights.
 struct LowerWeights {
   float* weights;
   std::int64_t cells;
   const std::uint8_t* marks;  ///< [cell]
-  bool keeps_samples;
+  Lowering how;
 
   FRINGE_HOST_DEVICE void operator()(std::int64_t run, int /*row*/, int cell) const {
     float& weight = weights[(run * cells) + cell];
-    if (marks[cell] != 0) weight = keeps_samples && weight != 0 ? -fabsf(weight) : 0;
+    if (marks[cell] == 0) return;
+    weight = how == Lowering::suspends               ? suspended(weight)
+             : how == Lowering::flags && weight != 0 ? -fabsf(weight)
+                                                     : 0;
   }
 };
 
 class CellMarks {
  public:
-  /// The marked cells become flagged if it `keeps_samples`, and otherwise missing.
-  CellMarks(Executor& executor, const Spec& output, bool keeps_samples)
+  CellMarks(Executor& executor, const Spec& output, Lowering how)
       : executor_(executor),
         map_(CellMap::of(output)),
         frame_elements_(output.elements()),
         run_(output.validity.value_or(Validity{}).run),
-        keeps_samples_(keeps_samples),
+        how_(how),
         marks_(std::max<std::int64_t>(output.cells(), 1)),
         on_device_(executor, std::ssize(marks_)) {}
 
@@ -55,9 +61,8 @@ class CellMarks {
   /// Lowers those of a step's `weights` that cover its frames from `first` to before `end`.
   void apply(std::span<float> weights, std::int64_t first, std::int64_t end) const {
     const std::int64_t cells = std::ssize(marks_);
-    for_each(
-        executor_, {ceil_div(end, run_) - (first / run_), 1, cells},
-        LowerWeights{&weights[first / run_ * cells], cells, on_device_.data(), keeps_samples_});
+    for_each(executor_, {ceil_div(end, run_) - (first / run_), 1, cells},
+             LowerWeights{&weights[first / run_ * cells], cells, on_device_.data(), how_});
   }
 
  private:
@@ -65,7 +70,7 @@ class CellMarks {
   CellMap map_;
   std::int64_t frame_elements_;
   std::int64_t run_;
-  bool keeps_samples_;
+  Lowering how_;
   std::vector<std::uint8_t> marks_;
   Buffer<std::uint8_t> on_device_;
   std::int64_t elements_ = 0;

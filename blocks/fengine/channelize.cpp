@@ -53,8 +53,11 @@ class Channelize : public Stage, public ReadsPacked, public detail::Joinable {
   Group<ShiftingDelayParams> delay_{this, "delay", "As the block, but whole samples are shifted",
                                     live};
   Group<GainParams> gain_{this, "gain", "As the block", live};
+  Group<CalibrateParams> calibrate_{this, "calibrate", "As the block"};
   Group<QuantizeParams> quantize_{this, "quantize", "As the block"};
 
+  Calibration calibration_{this, *calibrate_, [this](const std::string& text) { warn(text); }};
+  bool calibrates_ = false;
   FilterSetup setup_;
   std::int64_t lead_ = 0;
   std::int64_t trail_ = 0;
@@ -78,12 +81,16 @@ class Channelize : public Stage, public ReadsPacked, public detail::Joinable {
     Stage::stand_in_for(running);
     lead_ = static_cast<const Channelize&>(running).lead_;
     trail_ = static_cast<const Channelize&>(running).trail_;
+    calibrates_ = static_cast<const Channelize&>(running).calibrates_;
     detects_ = static_cast<const Channelize&>(running).detects_;
   }
 
   void plan() override {
     channels_.require(*channels_ >= 1, "must be at least 1");
     taps_.require(*taps_ >= 1, "must be at least 1");
+    if (!settled()) calibrates_ = calibrate_.given() || calibration_.is_wanted();
+    calibrate_.require(calibrates_ || !calibrate_.given(),
+                       "can change only in a run that started with it");
     plan_input();
     const Spec& input = in_.spec();
     const bool lower = input.band && input.band->sideband == Sideband::lower;
@@ -102,6 +109,7 @@ class Channelize : public Stage, public ReadsPacked, public detail::Joinable {
     const std::int64_t stride = setup_.bank.stride();
     Parts parts{.delay = delay_.given() ? &*delay_ : nullptr,
                 .gain = gain_.given() ? &*gain_ : nullptr,
+                .calibration = calibrates_ ? &calibration_ : nullptr,
                 .quantize = quantize_.given() ? &*quantize_ : nullptr,
                 .conjugate = lower && setup_.is_real(),
                 .filter_bank = true,
@@ -141,6 +149,14 @@ class Channelize : public Stage, public ReadsPacked, public detail::Joinable {
     in_.require_types(sample_types);
     std::vector<std::string> order = in_.spec().axis_names();
     if (std::erase(order, "channel") > 0) order.insert(order.begin(), "channel");
+    if (calibrates_) {
+      static_cast<void>(in_.spec().axis("antenna"));
+      const Spec& input = in_.spec();
+      calibrate_.require(
+          input.elements() == input.size("channel") * input.size("antenna") * input.size("pol"),
+          "needs an input with only the axes channel, antenna and pol, not ", input.shape_text());
+      if (std::erase(order, "pol") > 0) order.emplace_back("pol");
+    }
     in_.require_order(order);
   }
 

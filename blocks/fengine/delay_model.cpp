@@ -6,6 +6,7 @@
 #include <numbers>
 
 #include "blocks/fengine/broadcast.h"
+#include "core/stream/motion.h"
 #include "core/stream/observation.h"
 #include "fringe/sky.h"
 
@@ -160,13 +161,18 @@ const Vector3& DelayModel::knot(std::int64_t index) {
     const Time time{index * knot_s, 0};
     entry->second = point_at(*telescope_, *to_, time).w;
     if (entry->second[2] < 0 && horizon_warning_.empty()) {
-      const bool rises = std::abs(telescope_->latitude_rad - to_->dec_rad) < std::numbers::pi / 2;
+      const bool rises =
+          to_->motion || std::abs(telescope_->latitude_rad - to_->dec_rad) < std::numbers::pi / 2;
       horizon_warning_ = concat(
           "the phase centre ", ValueType<SkyPosition>::show(*to_),
           rises ? " is below the horizon for some or all of the run"
                 : " never rises at this latitude",
           "; check 'phase_center', the telescope's 'location' and the source's 'start_time'");
     }
+    // Knots lie a little beyond the data.
+    const auto why = beyond_table(*to_, time.plus(-2 * knot_s));
+    if (why && beyond_table(*to_, time.plus(2 * knot_s)) && beyond_table(*to_, time))
+      horizon_warning_ = *why;
     const Vector3 undone = from_ ? point_at(*telescope_, *from_, time).w : Vector3{};
     for (int k = 0; k < 3; ++k) entry->second[k] -= undone[k];
   }

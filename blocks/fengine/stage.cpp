@@ -27,8 +27,13 @@ void Stage::prepare() {
   origin_ = origin();
   const Spec& spec = out_.spec();
   make_tables();
-  lost_.emplace(executor(), spec, true);
-  dead_.emplace(executor(), spec, false);
+  lost_.emplace(executor(), spec, Lowering::flags);
+  dead_.emplace(executor(), spec, Lowering::drops);
+  if (parts_.calibration != nullptr) {
+    unsolved_.emplace(executor(), spec,
+                      parts_.calibration->suspends() ? Lowering::suspends : Lowering::flags);
+    uploader_.emplace(executor(), factors_.bytes());
+  }
   const QuantizeParams* params = parts_.quantize;
   if (params == nullptr) return;
   const double rms = params->rms->value_or(*params->bits == 8 ? 16 : 2.8);
@@ -41,7 +46,8 @@ void Stage::prepare() {
 void Stage::make_tables() {
   if (parts_.delay != nullptr && !tracker_)
     tracker_ = std::make_unique<DelayTracker>(executor(), out_.spec());
-  if ((parts_.gain != nullptr || parts_.quantize != nullptr) && factors_.size() == 0) {
+  if ((parts_.gain != nullptr || parts_.calibration != nullptr || parts_.quantize != nullptr) &&
+      factors_.size() == 0) {
     factors_ = Buffer<Cf>(executor(), out_.spec().elements());
   }
 }
@@ -66,13 +72,34 @@ void Stage::update() {
           "'zero_gain'");
     }
   }
+  if (parts_.calibration != nullptr) parts_.calibration->update();
   upload_factors(scale_.get());
   if (finder_) {
     finder_->follow(out_.spec());
-  } else {
+  } else if (parts_.calibration == nullptr) {
     gains_.clear();
     gains_.shrink_to_fit();
   }
+}
+
+void Stage::follow_calibration(Step& step) {
+  if (!parts_.calibration->follow(step, in_)) return;
+  upload_factors(scale_.get());
+  const std::vector<std::uint8_t>& unsolved = parts_.calibration->unsolved();
+  if (parts_.calibration->lacks_any() || unsolved_->elements() > 0) {
+    unsolved_->set([&](std::int64_t element) { return unsolved[element] != 0; });
+  }
+  if (finder_) step.revise();
+}
+
+// A scale that was found must go on fitting the samples. So a calibration only turns those, and
+// the size of its factors goes into what a step is worth.
+std::shared_ptr<const std::vector<float>> Stage::output_scale() const {
+  if (!finder_ || parts_.calibration == nullptr) return scale_;
+  auto scale = std::make_shared<std::vector<float>>(*scale_);
+  for (std::size_t i = 0; i < scale->size(); ++i)
+    (*scale)[i] *= std::sqrt(power_of<float>(parts_.calibration->factors()[i]));
+  return scale;
 }
 
 void Stage::upload_factors(const std::vector<float>* scale) {
@@ -80,13 +107,17 @@ void Stage::upload_factors(const std::vector<float>* scale) {
   const std::size_t channels = out_.spec().size("channel");
   const std::size_t inputs = factors.size() / channels;
   for (std::size_t element = 0; element < factors.size(); ++element) {
-    const cf64 gain = gains_.empty() ? 1 : gains_[element];
+    cf64 gain = gains_.empty() ? 1 : gains_[element];
+    if (parts_.calibration != nullptr) {
+      const Cf factor = parts_.calibration->factors()[element];
+      gain *= cf64(factor.re, factor.im) / (finder_ ? std::sqrt(power_of<double>(factor)) : 1);
+    }
     const double step = scale != nullptr ? (*scale)[element] : 1;
     const std::size_t index =
         parts_.filter_bank ? (element % inputs * channels) + (element / inputs) : element;
     factors[index] = is_dead(gain) ? Cf{} : widen(gain / step);
   }
-  factors_.upload(executor(), factors);
+  uploader_ ? uploader_->send(factors_, factors) : factors_.upload(executor(), factors);
 }
 
 Finish Stage::finish_for(const Step& step) const {
@@ -197,9 +228,14 @@ void Stage::process(Step& step) {
     zero_gain_->add(frames * dead_->elements());
   }
   if (replaced_) notice_jump(step);
+  if (unsolved_) follow_calibration(step);
   if (finder_ && finder_->waits(*dead_) &&
       finder_->may_find(*dead_, step.weights_on_host(in_), step.frames(in_))) {
     find_scale(step);
+  }
+  if (unsolved_ && unsolved_->elements() > 0) {
+    unsolved_->apply(step.write_weights(out_), 0, frames);
+    weighted_ = true;
   }
   const Finish finish = finish_for(step);
   run(step, 0, frames, finish, true);

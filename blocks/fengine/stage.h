@@ -12,6 +12,8 @@
 #include "blocks/fengine/gains.h"
 #include "blocks/fengine/level_watch.h"
 #include "blocks/fengine/scale_finder.h"
+#include "blocks/kit/calibration.h"
+#include "blocks/kit/uploader.h"
 #include "fringe/block.h"
 
 namespace fringe::fengine {
@@ -36,6 +38,7 @@ struct QuantizeParams {
 struct Parts {
   const DelayParams* delay = nullptr;
   const GainParams* gain = nullptr;
+  Calibration* calibration = nullptr;
   const QuantizeParams* quantize = nullptr;
   bool conjugate = false;
   bool filter_bank = false;  ///< Decides the order of Finish::factors.
@@ -92,6 +95,9 @@ class Stage : public Block {
   void plan_validity();
   [[nodiscard]] DelaySchedule schedule() const;
   void make_tables();
+  void follow_calibration(Step& step);
+  /// What one step of the output is worth.
+  [[nodiscard]] std::shared_ptr<const std::vector<float>> output_scale() const;
   void upload_factors(const std::vector<float>* scale);
   [[nodiscard]] Finish finish_for(const Step& step) const;
   /// Transforms `count` frames from the step's `first`, and flags them if `is_output`.
@@ -129,6 +135,8 @@ class Stage : public Block {
   std::optional<LevelWatch> levels_;
   std::vector<cf64> gains_;  // Per element; kept while a scale may have to be found.
   Buffer<Cf> factors_;
+  std::optional<CellMarks> unsolved_;  // By the calibration.
+  std::optional<Uploader> uploader_;
 };
 
 }  // namespace fringe::fengine

@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "blocks/fengine/stage.h"
+#include "core/stream/motion.h"
 #include "fringe/labels.h"
 
 namespace fringe::fengine {
@@ -65,13 +66,15 @@ void Stage::plan_parts(Parts parts) {
     check_gains(*parts_.gain, spec);
     parts_.gain->gains->record(spec, name());
   }
+  if (parts_.calibration != nullptr) parts_.calibration->plan(in_.spec(), spec, name());
   plan_validity();
   // Double precision holds numbers that become infinite in single.
   if (in_.spec().dtype == DType::f64 || in_.spec().dtype == DType::cf64) out_.may_be_non_finite();
   if (parts_.quantize != nullptr) plan_quantize();
   const bool finds_scale = parts_.quantize != nullptr && !*parts_.quantize->scale;
   if (finds_scale) in_.show_weights_on_host();
-  const bool has_factors = parts_.gain != nullptr || parts_.quantize != nullptr;
+  const bool has_factors =
+      parts_.gain != nullptr || parts_.calibration != nullptr || parts_.quantize != nullptr;
   const std::int64_t channels = spec.size("channel");
   const std::int64_t delay_bytes =
       (window_frames * sizeof(Track) * spec.elements() / channels) + (channels * sizeof(Tuning));
@@ -89,6 +92,7 @@ void Stage::plan_delay() {
   Spec& spec = out_.spec();
   if (*params.phase_center) {
     spec.phase_center = *params.phase_center;
+    if (!settled()) require_known(*spec.phase_center, in_.spec());
   } else if (params.polynomials.given()) {
     spec.phase_center.reset();
     std::string& by = spec.attributes[label::phased_by];
@@ -139,6 +143,7 @@ void Stage::plan_validity() {
     flags_channels_ = banked
                           ? by_channel || (!in_.spec().validity && differ_by_channel(*gain, spec))
                           : gain != nullptr;
+    if (parts_.calibration != nullptr) flags_inputs_ = flags_channels_ = true;
   }
   if (banked) {
     gain->gains.require(
@@ -168,7 +173,7 @@ void Stage::plan_quantize() {
   }
   Spec& spec = out_.spec();
   if (!origin_) scale_ = std::make_shared<std::vector<float>>(stated_scale(params, spec));
-  spec.scale = scale_;
+  spec.scale = output_scale();
   if (is_complex(spec.dtype)) {
     spec.dtype = *params.bits == 8 ? DType::ci8 : DType::ci4;
     if (spec.find("channel") == nullptr || spec.axes[0].name == "channel") out_.offers_tiles();

@@ -2,9 +2,9 @@
 #pragma once
 
 #include <cmath>
-#include <numbers>
 #include <optional>
 
+#include "core/stream/motion.h"
 #include "fringe/sky.h"
 #include "fringe/value_types.h"
 
@@ -14,7 +14,17 @@ namespace fringe {
 struct Direction {
   std::optional<SkyPosition> position;
   Vector3 enu{};
+
+  [[nodiscard]] Vector3 at(const Telescope& telescope, Time time) const {
+    return position ? point_at(telescope, *position, time).w : enu;
+  }
 };
+
+/// The keys of a direction, after `others`.
+inline std::vector<std::string> with_direction_keys(std::vector<std::string> others) {
+  others.insert(others.end(), {"ra", "dec", "l", "m", "azimuth", "elevation", "body", "ephemeris"});
+  return others;
+}
 
 inline Value without(Value map, std::initializer_list<const char*> keys) {
   for (const char* key : keys) map.erase(key);
@@ -25,20 +35,16 @@ inline Value without(Value map, std::initializer_list<const char*> keys) {
 inline Direction read_direction(const Value& place) {
   Direction direction;
   const auto has = [&](const char* key) { return place.find(key) != nullptr; };
-  if (place.keys().size() > 2)
-    place.fail("give only one of ra and dec, l and m, or azimuth and elevation");
+  if (place.keys().size() > (has("body") || has("ephemeris") ? 1 : 2)) {
+    place.fail("give only one of ra and dec, l and m, azimuth and elevation, body, or ephemeris");
+  }
   if (has("l") || has("m")) {
     const auto l = parse<double>(place.at("l"));
     const auto m = parse<double>(place.at("m"));
     if ((l * l) + (m * m) > 1) place.fail("l and m lie beyond the horizon");
     direction.enu = {l, m, std::sqrt(1 - ((l * l) + (m * m)))};
   } else if (has("azimuth") || has("elevation")) {
-    const double azimuth = parse<Angle>(place.at("azimuth")).rad;
-    const double elevation = parse<Angle>(place.at("elevation")).rad;
-    if (elevation < 0 || elevation > std::numbers::pi / 2)
-      place.fail("an elevation lies between 0 and 90 deg");
-    direction.enu = {std::cos(elevation) * std::sin(azimuth),
-                     std::cos(elevation) * std::cos(azimuth), std::sin(elevation)};
+    direction.enu = interpolate(*parse<SkyPosition>(place).motion, {});
   } else {
     direction.position = parse<SkyPosition>(place);
   }

@@ -113,6 +113,8 @@ void RollingSink::Files::plan() {
   flush_every_.require(flush_every_->s >= 0 && flush_every_->s <= 86400, "must be from 0 to 1 day");
   most_frames_ = endless;
   if (*roll_every_) {
+    roll_every_.require(!spec().records || (*roll_every_)->in_samples,
+                        "counts records, as in '1000 samples'");
     const std::int64_t frames = (*roll_every_)->frames(spec());
     roll_every_.require(frames >= 1, "must be at least one frame of the input");
     if ((*roll_every_)->in_samples || !has_date(spec())) most_frames_ = frames;

@@ -4,7 +4,8 @@ namespace fringe {
 namespace {
 
 class Discard : public Block {
-  Input<> in_{this, "in", "Any stream", {.scaled = true, .packed = true, .tiled = true}};
+  Input<> in_{
+      this, "in", "Any stream", {.scaled = true, .packed = true, .tiled = true, .records = true}};
 
   [[nodiscard]] Devices devices() const override { return Devices::follow; }
   [[nodiscard]] Shares shares() const override { return Shares::any; }

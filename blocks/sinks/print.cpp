@@ -7,10 +7,11 @@ namespace fringe {
 namespace {
 
 class Print : public Block {
-  Param<std::int64_t> frames_{this, "frames", "The most frames to print of each sequence", 10};
+  Param<std::int64_t> frames_{
+      this, "frames", "The most frames to print of each sequence; by default all records", 10};
   Param<std::int64_t> every_{this, "every", "Print one frame in this many", 1};
   Param<std::int64_t> elements_{this, "elements", "The most elements to print of each frame", 8};
-  Input<> in_{this, "in", "Any stream"};
+  Input<> in_{this, "in", "Any stream", {.records = true}};
 
   [[nodiscard]] Shares shares() const override { return Shares::any; }
 
@@ -35,8 +36,10 @@ class Print : public Block {
 
   void process(Step& step) override {
     const std::int64_t first = step.first_frame(in_);
+    const bool all = in_.spec().records && !frames_.given();
     for (std::int64_t frame = round_up(first, *every_);
-         frame < first + step.frames(in_) && frame / *every_ < *frames_; frame += *every_) {
+         frame < first + step.frames(in_) && (all || frame / *every_ < *frames_);
+         frame += *every_) {
       print(concat("[", frame, "]", frame_text(step, frame - first)));
     }
   }
@@ -44,6 +47,13 @@ class Print : public Block {
   [[nodiscard]] std::string frame_text(const Step& step, std::int64_t frame) const {
     const Spec& spec = in_.spec();
     std::ostringstream text;
+    if (spec.records) {
+      for (std::int64_t i = 0; i < spec.elements(); ++i) {
+        text << ' ' << spec.records->columns[i].name << '='
+             << spec.records->text(i, step.read_as<double>(in_)[(frame * spec.elements()) + i]);
+      }
+      return text.str();
+    }
     text.precision(is_integer(spec.dtype) ? 17 : 7);
     const std::byte* element = &step.read_bytes(in_)[spec.bytes(frame)];
     for (std::int64_t i = 0; i < std::min(*elements_, spec.elements()); ++i) {

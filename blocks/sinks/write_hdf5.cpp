@@ -15,7 +15,7 @@ class WriteHdf5 : public RollingSink {
 
  private:
   Choice compression_{this, "compression", "How to store the samples", {"none", "gzip", "lzf"}};
-  Input<> in_{this, "in", "Any stream", {.scaled = true}};
+  Input<> in_{this, "in", "Any stream", {.scaled = true, .records = true}};
   Counter non_finite_{this, "non_finite", "Unflagged samples that are NaN or infinite"};
 
   std::unique_ptr<hdf5::StreamWriter> writer_;
@@ -48,7 +48,8 @@ class WriteHdf5 : public RollingSink {
     const Weights weights = weights_from(step.weights(in_), first);
     writer_->write(samples, count, weights.data);
     // A sky image is NaN below the horizon.
-    if (spec.finite || (spec.find("l") != nullptr && spec.find("m") != nullptr)) return;
+    if (spec.finite || spec.records || (spec.find("l") != nullptr && spec.find("m") != nullptr))
+      return;
     if (spec.dtype == DType::f32 || spec.dtype == DType::cf32) {
       count_non_finite(reinterpret_cast<const float*>(samples), count, weights);
     } else if (spec.dtype == DType::f64 || spec.dtype == DType::cf64) {

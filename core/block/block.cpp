@@ -66,6 +66,10 @@ void detail::limit_scratch(const Block& block, std::int64_t frames) {
   block.state().plan.most_scratch_frames = frames;
 }
 
+void detail::cut_steps(const Block& block, std::function<std::optional<Time>(Time)> next) {
+  block.state().plan.next_cut = std::move(next);
+}
+
 void Block::set_path(std::string text) { state_->plan.path = std::move(text); }
 
 void Block::set_scratch(std::int64_t bytes, std::int64_t bytes_per_gulp_frame) {

@@ -1,8 +1,9 @@
 // What a built-in block may tell the planner in plan(), beside the declarations of fringe/block.h.
-// No result depends on these.
 #pragma once
 
 #include <cstdint>
+#include <functional>
+#include <optional>
 
 #include "fringe/block.h"
 
@@ -13,5 +14,9 @@ void declare_zeros(const OutputPort& port);
 
 /// Its scratch grows with the gulp only up to so many frames.
 void limit_scratch(const Block& block, std::int64_t frames);
+
+/// Has each step end where the middles of its frames reach the time that `next` gives for the
+/// middle of its first, as far as the block's unit allows.
+void cut_steps(const Block& block, std::function<std::optional<Time>(Time)> next);
 
 }  // namespace fringe::detail

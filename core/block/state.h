@@ -125,6 +125,7 @@ struct BlockPlan {
   std::int64_t most_scratch_frames = std::numeric_limits<std::int64_t>::max();
   double operations = 0;
   std::string path = {};
+  std::function<std::optional<Time>(Time)> next_cut = {};
 
   [[nodiscard]] double scratch_for(std::int64_t gulp) const {
     return static_cast<double>(scratch_bytes) +

@@ -21,6 +21,10 @@ Vector3 toward_body(const std::string& body, const Vector3& observer_au, Time ti
 /// interval, and then stands still.
 Vector3 interpolate(const Motion& motion, Time time);
 
+/// Pointing::w of many directions at one time, in hardly longer than point_at() takes for one.
+std::vector<Vector3> directions_at(const Telescope& telescope,
+                                   const std::vector<SkyPosition>& positions, Time time);
+
 /// A bound on how fast the direction turns, as the telescope sees it.
 double fastest_turn_rad_s(const SkyPosition& position);
 

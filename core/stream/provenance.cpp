@@ -43,6 +43,16 @@ std::string telescope_name(const Spec& spec) {
   return own == "unnamed" && !recorded.empty() ? recorded : own;
 }
 
+std::string feed_letters(const Spec& spec) {
+  const bool circular = has_circular_feeds(spec);
+  std::string order = attribute(spec, label::pols);
+  std::erase(order, ' ');
+  const bool reversed = (circular || !spec.telescope) && (order == "1" || order == "10") &&
+                        std::ssize(order) == spec.size("pol");
+  return std::string(circular ? (reversed ? "LR" : "RL") : (reversed ? "YX" : "XY"))
+      .substr(0, spec.size("pol"));
+}
+
 bool has_circular_feeds(const Spec& spec) {
   return attribute(spec, stated::feeds) == "rl" ||
          (spec.telescope && spec.telescope->feeds == Feeds::rl);

@@ -48,5 +48,8 @@ std::string telescope_name(const Spec& spec);
 
 /// Whether the recording or the telescope's description says that the feeds are R and L.
 bool has_circular_feeds(const Spec& spec);
+/// The letter of the feed at each place of the `pol` axis of voltages, as "XY". Where a selection
+/// has turned the linear feeds of a known telescope, it has turned `x_orientation`, so X is first.
+std::string feed_letters(const Spec& spec);
 
 }  // namespace fringe

@@ -90,7 +90,27 @@ double frame_position_angle(Observer& observer, const Observer::Place& place) {
   return -eraPas(south.ra_rad, south.dec_rad, north.ra_rad, north.dec_rad);
 }
 
+Vector3 enu_of(const Observer::Place& place, double latitude_rad) {
+  const double sin_dec = std::sin(place.dec);
+  return {-std::cos(place.dec) * std::sin(place.hour_angle),
+          (std::cos(latitude_rad) * sin_dec) -
+              (std::sin(latitude_rad) * std::cos(place.dec) * std::cos(place.hour_angle)),
+          (std::sin(latitude_rad) * sin_dec) +
+              (std::cos(latitude_rad) * std::cos(place.dec) * std::cos(place.hour_angle))};
+}
+
 }  // namespace
+
+std::vector<Vector3> directions_at(const Telescope& telescope,
+                                   const std::vector<SkyPosition>& positions, Time time) {
+  std::vector<Vector3> directions;
+  if (positions.empty()) return directions;
+  Observer observer(telescope, time);
+  directions.reserve(positions.size());
+  for (const SkyPosition& position : positions)
+    directions.push_back(enu_of(observer.place_of(position), telescope.latitude_rad));
+  return directions;
+}
 
 Pointing point_at(const Telescope& telescope, const SkyPosition& position, Time time) {
   Observer observer(telescope, time);
@@ -109,8 +129,7 @@ Pointing point_at(const Telescope& telescope, const SkyPosition& position, Time 
   const Vector3 east{cos_ha, -sin_lat * sin_ha, cos_lat * sin_ha};
   const Vector3 north{sin_dec * sin_ha, (cos_lat * cos_dec) + (sin_lat * sin_dec * cos_ha),
                       (sin_lat * cos_dec) - (cos_lat * sin_dec * cos_ha)};
-  pointing.w = {-cos_dec * sin_ha, (cos_lat * sin_dec) - (sin_lat * cos_dec * cos_ha),
-                (sin_lat * sin_dec) + (cos_lat * cos_dec * cos_ha)};
+  pointing.w = enu_of(place, telescope.latitude_rad);
   const double sin_angle = std::sin(pointing.frame_position_angle_rad);
   const double cos_angle = std::cos(pointing.frame_position_angle_rad);
   for (int i = 0; i < 3; ++i) {

@@ -143,9 +143,11 @@ void Dataset::append(std::int64_t count, const void* from) const {
   }
 }
 
-void Dataset::resize(std::int64_t length) const {
+void Dataset::resize(std::int64_t length, int axis) const {
   const Call call("write " + label());
-  call(H5Dset_extent(*handle_, to_sizes(rows(0, length).count).data()));
+  Shape sizes = shape();
+  sizes.at(axis) = length;
+  call(H5Dset_extent(*handle_, to_sizes(sizes).data()));
 }
 
 }  // namespace fringe::hdf5

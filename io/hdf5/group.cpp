@@ -135,7 +135,7 @@ Dataset Group::create_dataset(const std::string& name, DType type, const Shape& 
   if (!storage.chunk.empty()) {
     const auto rank = static_cast<int>(shape.size());
     std::vector<hsize_t> limits = to_sizes(shape);
-    limits.at(0) = H5S_UNLIMITED;
+    limits.at(storage.growing_axis) = H5S_UNLIMITED;
     call(H5Sset_extent_simple(*space, rank, to_sizes(shape).data(), limits.data()));
     call(H5Pset_chunk(*settings, rank, to_sizes(storage.chunk).data()));
   }

@@ -48,13 +48,14 @@ enum class Compression : std::uint8_t { none, gzip, lzf, bitshuffle };
 
 /// How a new dataset is stored.
 struct Storage {
-  /// Empty for one contiguous piece. A chunked dataset can grow along its first axis.
+  /// Empty for one contiguous piece. A chunked dataset can grow along one axis.
   Shape chunk = {};
   Compression compression = Compression::none;
   /// Stores i8 or u8 zeros and ones as the FALSE/TRUE enumeration that h5py reads as bool.
   bool boolean = false;
   /// One element of the dataset's type: what it holds wherever nothing is written.
   Data fill = {};
+  int growing_axis = 0;
 };
 
 /// A box within a dataset.
@@ -91,7 +92,7 @@ class Dataset : public Object {
   void write(const Slab& slab, const void* from) const;
   /// Adds `count` indices to the first axis. If that fails, the dataset keeps its length.
   void append(std::int64_t count, const void* from) const;
-  void resize(std::int64_t length) const;
+  void resize(std::int64_t length, int axis = 0) const;
 };
 
 /// A name may be a path of several parts. Groups on the way to a new object are made.

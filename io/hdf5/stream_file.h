@@ -12,7 +12,8 @@
 namespace fringe::hdf5 {
 
 inline constexpr const char* stream_format = "fringe stream";
-inline constexpr int stream_format_version = 1;
+/// A file is of version 1 unless it holds records, or a phase centre that moves.
+inline constexpr int stream_format_version = 2;
 
 /// Whether StreamWriter wrote the file.
 bool is_stream_file(const Group& file);
@@ -21,6 +22,11 @@ Recordings open_stream_file(const Group& file, const std::vector<std::string>& a
 
 void write_telescope(const Group& group, const Telescope& telescope);
 Telescope read_telescope(const Group& group);
+
+void write_motion(const Group& group, const Motion& motion);
+Motion read_motion(const Group& group);
+void write_records(const Group& group, const Records& records);
+Records read_records(const Group& group);
 
 /// Stores /events/`index`. `frame` is the first of the file that the change can have affected.
 void write_change(const Group& file, std::int64_t index, std::int64_t frame, const Event& change);

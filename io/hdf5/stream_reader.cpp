@@ -81,6 +81,15 @@ class Section : public ArrayRecording {
       const std::vector<double> angles = section.attribute("phase_center").reals();
       require_sound(angles.size() == 2, section);
       spec.phase_center = {angles[0], angles[1], text("phase_center_name")};
+      if (section.has("motion"))
+        spec.phase_center->motion =
+            std::make_shared<const Motion>(read_motion(section.group("motion")));
+    }
+    if (section.has("columns")) {
+      spec.records = read_records(section.group("columns"));
+      require_sound(spec.dtype == DType::f64 && spec.axes.size() == 1 &&
+                        std::ssize(spec.records->columns) == spec.elements(),
+                    section);
     }
     spec.cables_corrected = section.attribute("cables_corrected").integer() != 0;
     if (!section.has("attributes")) return;

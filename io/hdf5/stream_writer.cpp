@@ -54,7 +54,10 @@ void write_description(const Group& section, const Spec& spec) {
     section.set_attribute("phase_center",
                           std::vector{spec.phase_center->ra_rad, spec.phase_center->dec_rad});
     section.set_attribute("phase_center_name", spec.phase_center->name);
+    if (spec.phase_center->motion)
+      write_motion(section.create_group("motion"), *spec.phase_center->motion);
   }
+  if (spec.records) write_records(section.create_group("columns"), *spec.records);
   section.set_attribute("cables_corrected", spec.cables_corrected);
   if (spec.attributes.empty()) return;
   const Group attributes = section.create_group("attributes");
@@ -94,7 +97,7 @@ StreamWriter::StreamWriter(const std::string& path, const Spec& spec, const std:
                            Compression compression, bool sync, std::int64_t first_frame)
     : file_(path, sync) {
   file_.set_attribute("format", stream_format);
-  file_.set_attribute("format_version", stream_format_version);
+  file_.set_attribute("format_version", 1);
   file_.set_attribute("fringe_version", FRINGE_VERSION);
   file_.set_attribute("pipeline", pipeline);
   file_.set_attribute("complete", false);
@@ -129,7 +132,8 @@ void StreamWriter::update(const Spec& spec) {
     return std::tuple(own.frequencies_hz, own.channel_width_hz, own.sideband);
   };
   const auto rate = [](const Spec& of) { return of.clock.value_or(Clock{}).rate; };
-  if (spec.scale != spec_.scale || spec.phase_center != spec_.phase_center ||
+  const bool other_columns = spec.records && spec.records->columns != spec_.records->columns;
+  if (other_columns || spec.scale != spec_.scale || spec.phase_center != spec_.phase_center ||
       spec.cables_corrected != spec_.cables_corrected || spec.attributes != spec_.attributes ||
       band(spec) != band(spec_) || rate(spec) != rate(spec_)) {
     write_section(spec);
@@ -149,6 +153,8 @@ void StreamWriter::write_section(const Spec& spec) {
   section.set_attribute("frames_before", played);
   if (spec.validity) section.set_attribute("first_weight_row", first_weight_row_);
   write_description(section, rest);
+  if (spec.records || (spec.phase_center && spec.phase_center->motion))
+    file_.set_attribute("format_version", stream_format_version);
   if (frames_ == 0) write_clock(data_, rest);
 }
 

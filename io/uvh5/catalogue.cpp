@@ -4,9 +4,11 @@
 #include <erfam.h>
 
 #include <cmath>
+#include <map>
 
 #include "core/stream/provenance.h"
 #include "fringe/error.h"
+#include "fringe/sky.h"
 #include "io/uvh5/header.h"
 
 namespace fringe::uvh5 {
@@ -36,6 +38,32 @@ SkyPosition icrs_position(const hdf5::Group& entry, const std::string& frame, do
 double number_or(const hdf5::Group& entry, const std::string& name, double otherwise) {
   const bool stated = entry.has_dataset(name) && hdf5::count_of(entry.dataset(name).shape()) > 0;
   return stated ? read_numbers(entry, name, 1)[0] : otherwise;
+}
+
+bool is_drift(const SkyPosition& center) {
+  return center.motion && center.motion->kind == Motion::Kind::horizon &&
+         center.motion->rows.size() == 1;
+}
+
+SkyPosition read_moving(const hdf5::Group& entry, bool drifts, const std::string& name) {
+  const std::vector<double> dates =
+      drifts ? std::vector<double>{0} : entry.read("cat_times").reals();
+  const std::vector<double> longitudes = read_numbers(entry, "cat_lon", std::ssize(dates));
+  const std::vector<double> latitudes = read_numbers(entry, "cat_lat", std::ssize(dates));
+  std::map<Time, SkyPosition> places;
+  for (std::size_t i = 0; i < dates.size(); ++i) {
+    const SkyPosition given{longitudes[i], latitudes[i]};
+    places[drifts ? Time{} : Time::from_utc_julian_date({dates[i], 0})] =
+        drifts ? given
+               : icrs_position(entry, entry.read("cat_frame").text(),
+                               number_or(entry, "cat_epoch", 2000), given);
+  }
+  if (places.empty()) throw Error(entry.label(), " is an ephemeris without any row");
+  auto motion =
+      std::make_shared<Motion>(Motion{drifts ? Motion::Kind::horizon : Motion::Kind::sky});
+  for (const auto& [time, place] : places)
+    motion->rows.push_back({time, place.ra_rad, place.dec_rad});
+  return {0, 0, name, std::move(motion)};
 }
 
 Field read_only_field(const hdf5::Group& header) {
@@ -85,9 +113,13 @@ Field read_field(const hdf5::Group& header, std::int64_t id, double julian_date)
     if (field.name == "unprojected" || field.name == unknown_direction) field.name.clear();
     return field;
   }
+  if (type == "ephem" || type == "driftscan") {
+    field.center = read_moving(entry, type == "driftscan", field.name);
+    return field;
+  }
   if (type != "sidereal") {
     throw Error(entry.label(), " is of the type '", type,
-                "'; only unprojected and sidereal data can be read, so rephase it with pyuvdata");
+                "', not unprojected, sidereal, ephem or driftscan; rephase it with pyuvdata");
   }
   SkyPosition position{entry.read("cat_lon").real(), entry.read("cat_lat").real(), field.name};
   const double epoch = number_or(entry, "cat_epoch", 2000);
@@ -106,13 +138,37 @@ void write_field(const hdf5::Group& header, std::int64_t id, const Field& field)
   if (name.empty() && center) name = concat(nameless, id);
   if (name.empty()) name = field.phased_by.empty() ? "unprojected" : unknown_direction;
   entry.write("cat_name", name);
-  entry.write("cat_type", center ? "sidereal" : "unprojected");
-  entry.write("cat_lon", center ? center->ra_rad : 0.0);
-  entry.write("cat_lat", center ? center->dec_rad : ERFA_DPI / 2);
-  entry.write("cat_frame", center ? "icrs" : "altaz");
-  if (center) entry.write("cat_epoch", 2000.0);
+  const bool on_sky = center && !is_drift(*center);
+  if (on_sky && center->motion) {
+    entry.write("cat_type", "ephem");
+    for (const char* column : {"cat_times", "cat_lon", "cat_lat"}) {
+      static_cast<void>(entry.create_dataset(column, DType::f64, {0}, {.chunk = {512}}));
+    }
+  } else if (center && center->motion) {
+    entry.write("cat_type", "driftscan");
+    entry.write("cat_lon", eraAnp(center->motion->rows[0].longitude_rad));
+    entry.write("cat_lat", center->motion->rows[0].latitude_rad);
+  } else {
+    entry.write("cat_type", center ? "sidereal" : "unprojected");
+    entry.write("cat_lon", center ? center->ra_rad : 0.0);
+    entry.write("cat_lat", center ? center->dec_rad : ERFA_DPI / 2);
+  }
+  entry.write("cat_frame", on_sky ? "icrs" : "altaz");
+  if (on_sky) entry.write("cat_epoch", 2000.0);
   if (!field.phased_by.empty()) entry.write("info_source", concat(also_phased, field.phased_by));
   header.write("Nphase", id + 1);
+}
+
+void extend_field(const hdf5::Group& header, std::int64_t id, const Telescope& telescope,
+                  const SkyPosition& center, Time time) {
+  if (!center.motion || is_drift(center)) return;
+  const hdf5::Group entry = header.group(concat("phase_center_catalog/", id));
+  const SkyPosition place = position_at(telescope, center, time);
+  for (const auto& [column, value] : {std::pair{"cat_times", time.utc_julian_date().sum()},
+                                      {"cat_lon", place.ra_rad},
+                                      {"cat_lat", place.dec_rad}}) {
+    entry.dataset(column).append(1, &value);
+  }
 }
 
 }  // namespace fringe::uvh5

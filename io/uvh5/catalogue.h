@@ -27,5 +27,8 @@ struct Field {
 /// `julian_date`.
 Field read_field(const hdf5::Group& header, std::int64_t id, double julian_date);
 void write_field(const hdf5::Group& header, std::int64_t id, const Field& field);
+/// For each integration about a centre that moves: adds where that stands to the entry's table.
+void extend_field(const hdf5::Group& header, std::int64_t id, const Telescope& telescope,
+                  const SkyPosition& center, Time time);
 
 }  // namespace fringe::uvh5

@@ -263,6 +263,26 @@ Setup setup_of(const Spec& spec) {
   return setup;
 }
 
+void write_telescope(const hdf5::Group& header, const Telescope& telescope) {
+  constexpr double rad_per_deg = std::numbers::pi / 180;
+  std::vector<std::string> names;
+  std::vector<std::int64_t> numbers;
+  std::vector<double> positions;
+  for (const Antenna& antenna : telescope.antennas) {
+    names.push_back(antenna.name);
+    numbers.push_back(antenna.number);
+    std::ranges::copy(telescope.to_ecef(antenna.enu_m), std::back_inserter(positions));
+  }
+  header.write("latitude", telescope.latitude_rad / rad_per_deg);
+  header.write("longitude", telescope.longitude_rad / rad_per_deg);
+  header.write("altitude", telescope.height_m);
+  if (telescope.dut1_s != 0) header.write("dut1", telescope.dut1_s);
+  header.write("Nants_telescope", std::int64_t{ssize(names)});
+  header.write("antenna_names", names);
+  header.write("antenna_numbers", numbers);
+  header.write("antenna_positions", {positions, {ssize(names), 3}});
+}
+
 bool same_setup(const Setup& a, const Setup& b) {
   return std::ranges::equal(a, b, [](const auto& x, const auto& y) {
     const bool drifts = x.first.ends_with("/OBSRA") || x.first.ends_with("/OBSDEC");

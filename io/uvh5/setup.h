@@ -17,6 +17,8 @@ void read_setup(const hdf5::Group& header, Telescope& telescope, Spec& spec);
 /// The datasets that state them, by their names within /Header.
 using Setup = std::map<std::string, hdf5::Data>;
 Setup setup_of(const Spec& spec);
+/// Writes the site and the antennas.
+void write_telescope(const hdf5::Group& header, const Telescope& telescope);
 /// Whether one header can serve both. The pointing may drift.
 bool same_setup(const Setup& a, const Setup& b);
 

@@ -1,7 +1,6 @@
 #include "io/uvh5/writer.h"
 
 #include <algorithm>
-#include <numbers>
 #include <numeric>
 #include <set>
 
@@ -12,8 +11,6 @@
 
 namespace fringe::uvh5 {
 namespace {
-
-constexpr double degree = std::numbers::pi / 180;
 
 // The places in by_row_.
 enum Place : std::uint8_t { visdata, flags, nsamples, first_column };
@@ -70,7 +67,7 @@ Writer::Writer(const std::string& path, const Spec& spec, const std::string& pip
   file_.set_attribute("pipeline", pipeline_text);
   file_.write("Header/version", "1.2");
   for (const auto& [name, data] : setup_of(spec)) file_.write("Header/" + name, data);
-  write_telescope();
+  uvh5::write_telescope(file_.group("Header"), *spec.telescope);
   write_axes();
   row_count_ = file_.create_dataset("Header/Nblts", DType::i64, {});
   time_count_ = file_.create_dataset("Header/Ntimes", DType::i64, {});
@@ -93,27 +90,6 @@ std::int64_t Writer::frame_bytes(const Spec& spec) {
   constexpr std::int64_t visibility_bytes = sizeof(cf32) + sizeof(std::int8_t) + sizeof(float);
   constexpr std::int64_t column_bytes = (3 * sizeof(std::int32_t)) + (8 * sizeof(double));
   return (spec.elements() * visibility_bytes) + (ssize(spec.baselines) * column_bytes);
-}
-
-void Writer::write_telescope() const {
-  const Telescope& telescope = *spec_.telescope;
-  std::vector<std::string> names;
-  std::vector<std::int64_t> numbers;
-  std::vector<double> positions;
-  for (const Antenna& antenna : telescope.antennas) {
-    names.push_back(antenna.name);
-    numbers.push_back(antenna.number);
-    std::ranges::copy(telescope.to_ecef(antenna.enu_m), std::back_inserter(positions));
-  }
-  const hdf5::Group header = file_.group("Header");
-  header.write("latitude", telescope.latitude_rad / degree);
-  header.write("longitude", telescope.longitude_rad / degree);
-  header.write("altitude", telescope.height_m);
-  if (telescope.dut1_s != 0) header.write("dut1", telescope.dut1_s);
-  header.write("Nants_telescope", std::int64_t{ssize(names)});
-  header.write("antenna_names", names);
-  header.write("antenna_numbers", numbers);
-  header.write("antenna_positions", {positions, {ssize(names), 3}});
 }
 
 void Writer::write_axes() const {
@@ -216,7 +192,10 @@ void Writer::add_integration(const Spec& sequence, std::int64_t frame) {
                                                        telescope.latitude_rad};
   const std::size_t count = spec_.baselines.size();
   const auto repeat = [&](auto& column, auto value) { column.insert(column.end(), count, value); };
-  repeat(columns_.phase_center, field_id(Field::of(sequence)));
+  const int field = field_id(Field::of(sequence));
+  if (sequence.phase_center)
+    extend_field(file_.group("Header"), field, telescope, *sequence.phase_center, time);
+  repeat(columns_.phase_center, field);
   repeat(columns_.time, date);
   repeat(columns_.integration, 1 / sequence.clock->rate.value());
   repeat(columns_.ra, at.apparent_ra_rad);
@@ -280,6 +259,11 @@ void Writer::add_change(const Event& change) {
   hdf5::write_change(file_, changes_, committed_rows_ / ssize(spec_.baselines), change);
   // The history is written anew whenever it has grown.
   constexpr std::size_t longest = 200;
+  constexpr std::int64_t most_lines = 1000;
+  if (changes_ >= most_lines) {
+    if (changes_++ == most_lines) history_ += "Later changes are only in /events.\n";
+    return;
+  }
   history_ += concat(change.time ? change.time->iso() + ": " : "", change.block, ".", change.param,
                      " = ", change.value.substr(0, longest));
   history_ += change.value.size() > longest ? concat("... (see /events/", changes_, ")\n") : "\n";

@@ -75,7 +75,6 @@ class Writer {
     void visit(const Visit& column);
   };
 
-  void write_telescope() const;
   void write_axes() const;
   void add_dataset(const std::string& name, DType type, hdf5::Shape row, std::int64_t chunk_rows,
                    const hdf5::Data& fill = {});

@@ -219,7 +219,7 @@ Runner::Outcome Runner::filter_step() {
   if (line_ != nullptr) await(Activity::awaiting_output, [this] { return line_->has_room(); });
   if (inputs_.next_update().value_or(1) <= 0) update(inputs_.take_updates(0));
   std::int64_t frames = apply_changes(state_.gulp);
-  if (!held_inputs_.empty()) frames = follow_held(frames);
+  if (!held_inputs_.empty() || state_.plan.next_cut) frames = follow_held(frames);
   if (reads_records_) frames = std::clamp<std::int64_t>(inputs_.available(), 1, frames);
   if (const auto next = inputs_.next_update()) frames = std::min(frames, round_up(*next, unit_));
 

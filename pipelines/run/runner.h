@@ -116,7 +116,8 @@ class Runner {
   std::int64_t wait_for_changes(std::int64_t frames);
   void apply(Change& change, std::optional<Time> now);
   void end_changes();
-  /// Takes the held frames that are due. Returns how many of `frames` come before the next.
+  /// Takes the held frames that are due. Returns how many of `frames` come before the next,
+  /// and before the time at which the block wants its step cut.
   std::int64_t follow_held(std::int64_t frames);
   /// Of the next `frames`, those that start before `time`, or whose middles do: whole units.
   [[nodiscard]] std::int64_t frames_before(Time time, bool by_middle, std::int64_t frames) const;

@@ -114,6 +114,9 @@ std::int64_t Runner::follow_held(std::int64_t frames) {
       frames = std::min(frames, frames_before(*next, true, frames));
   }
   if (revised) update({});
+  if (const auto cut = state_.plan.next_cut ? state_.plan.next_cut(first.time) : std::nullopt) {
+    frames = std::min(frames, frames_before(*cut, true, frames));
+  }
   return frames;
 }
 

@@ -21,6 +21,8 @@ struct Case {
 };
 
 const char* const visibilities = "{block: correlate, integration: 8 samples}";
+const char* const of_a_source = "[{block: map, expression: x + 8}, {block: correlate, integration: 8 samples}]";
+const char* const gains = "[{block: map, expression: x + 8}, {block: correlate, integration: 8 samples}, {block: solve}]";
 const char* const powers = "[{block: detect, mode: intensity}, {block: reduce, axes: [antenna]}]";
 const char* const integers = "{block: quantize}";
 const char* const bytes = "[{block: map, expression: 30 * abs2(x)}, {block: convert, dtype: u8}]";
@@ -31,6 +33,8 @@ const char* const images = "[{block: correlate, integration: 8 samples}, {block:
 const std::vector<Case> cases = {
     {"beamform", ", directions: [{l: 0, m: 0}, {l: 0.3, m: 0.1}]"},
     {"beamform", ", directions: [{l: 0, m: 0}]", integers},
+    {"calibrate", ", solutions: 'FOLDER/gains.calh5', nearest: true"},
+    {"calibrate", ", solutions: 'FOLDER/gains.calh5', nearest: true", visibilities},
     {"channelize", ", channels: 4, taps: 2"},
     {"channelize", ", channels: 4, taps: 2, gain: {gains: 2}, quantize: {}"},
     {"concatenate", ", axis: copy"},
@@ -63,6 +67,7 @@ const std::vector<Case> cases = {
     {"map", ", expression: 2 * x + 1"},
     {"map", ", expression: 0.9 * previous + 0.1 * abs2(x)"},
     {"nufft", ", type: 1, points: [0, 0.5], modes: [8]"},
+    {"predict", ", sources: [{l: 0.1, m: 0.2}], subtract: true", visibilities},
     {"print", ", frames: 0"},
     {"propagate", ", wavelength: 1 m, extent: 40 m, distance: 2 m", field},
     {"quantize", ""},
@@ -75,9 +80,14 @@ const std::vector<Case> cases = {
     {"select", ", baselines: cross, axes: {product: [YY, XY]}", visibilities},
     {"send_udp", ", format: vdif, packets: {payload: 16, bits: 16, complex: true}, destination: 'SINK', speed: 1000", "{block: select, axes: {channel: 0}}"},
     {"share", ""},
+    {"solve", ", integration: 8 samples", of_a_source},
+    {"solve", ", integration: 8 samples, type: delay", of_a_source},
+    {"steer", ", set: map.scalars.c}, {block: map, input: input, expression: x + 0 * c, scalars: {c: 1}", "{block: reduce, axes: [channel, antenna, pol]}"},
     {"throttle", ", speed: 1e6"},
     {"transpose", ", axes: [pol, antenna, channel]"},
     {"unpack", ", bits: 4", bytes},
+    {"write_antennas", ", path: out.csv", gains},
+    {"write_calh5", ", path: out.calh5", gains},
     {"write_fits", ", path: out.fits", images},
     {"write_hdf5", ", path: out.h5", "", "read_hdf5"},
     {"write_png", ", path: out.png"},
@@ -144,9 +154,12 @@ FRINGE_DEVICE_SUITE(Contract);
 TEST_P(Contract, IsKeptByEveryRegisteredBlock) {
   std::set<std::string> checked;
   const Sink sink;
+  const TempFolder tables;
+  run("{block: write_calh5, path: gains.calh5}", {input_of(gains)}, {.output_dir = tables.path()});
   for (auto [kind, settings, before, reader] : cases) {
     if (const auto at = settings.find("SINK"); at != std::string::npos)
       settings.replace(at, 4, sink.text);
+    if (const auto at = settings.find("FOLDER"); at != std::string::npos) settings.replace(at, 6, tables.path());
     expect_kept(concat("{block: ", kind, settings, "}"), input_of(before), device(), reader);
     checked.insert(kind);
   }

@@ -34,6 +34,7 @@ EXAMPLES = {
     ],
     "rehearsal-receive": ["listen=127.0.0.1:0", "receive_udp.timeout=0.2 s"],
     "rehearsal-send": [],
+    "self-calibration": [],
     "ska-low": [
         "file={data}/ska_low/*.hdf5",
         "antennas={data}/ska_low/antenna_locations.txt",

@@ -2,11 +2,11 @@
 #include <algorithm>
 #include <chrono>
 #include <cmath>
-#include <numbers>
 
 #include "fringe/block.h"
 #include "fringe/pipeline.h"
 #include "tools/bench/bench.h"
+#include "tools/bench/running.h"
 
 namespace fringe::bench {
 namespace {
@@ -58,19 +58,6 @@ class CubeTimer : public Block {
   std::int64_t untimed_ = 0;
 };
 
-// A sunflower spiral 38 m across, on uneven ground.
-std::shared_ptr<const Telescope> station(int antennas) {
-  constexpr double degree = std::numbers::pi / 180;
-  Telescope telescope{.latitude_rad = -26.7 * degree, .longitude_rad = 116.67 * degree};
-  for (int n = 0; n < antennas; ++n) {
-    const double east = std::sqrt((n + 0.5) / 256) * std::cos(2.39996323 * n);
-    const double north = std::sqrt((n + 0.5) / 256) * std::sin(2.39996323 * n);
-    telescope.antennas.push_back(
-        {concat(n), n, {19 * east, 19 * north, 0.1 * std::sin(1.5 * east) * std::cos(north)}});
-  }
-  return std::make_shared<Telescope>(telescope);
-}
-
 // Every channel must show the brighter source on its own pixel, at the flux that it was given.
 void check(const std::vector<float>& cube, const ImagerSizes& sizes) {
   const std::int64_t pixels = std::int64_t{sizes.pixels} * sizes.pixels;
@@ -102,7 +89,7 @@ void time_imager(Context& context, bool phased) {
       phased ? concat("- {block: delay, phase_center: ", zenith, "}\n") : "",
       "- {block: correlate, integration: ", samples, " samples}\n",
       "- {block: image, per_channel: true, size: ", sizes.pixels, "}\n"));
-  description.telescope = station(sizes.antennas);
+  description.telescope = spiral_array(sizes.antennas, 38);
   Outcome outcome;
   description.blocks.push_back(
       {"stopwatch", {}, [&] { return std::make_unique<CubeTimer>(outcome); }});

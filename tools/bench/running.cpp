@@ -1,5 +1,6 @@
 #include "tools/bench/running.h"
 
+#include <numbers>
 #include <cmath>
 #include <map>
 
@@ -10,6 +11,18 @@ Description example(const std::string& name, const std::vector<std::string>& ove
 #include "examples.inc"
   };
   return Description::parse(texts.at(name), overrides, {name});
+}
+
+std::shared_ptr<const Telescope> spiral_array(int antennas, double across_m) {
+  constexpr double degree = std::numbers::pi / 180;
+  Telescope telescope{.latitude_rad = -26.7 * degree, .longitude_rad = 116.67 * degree};
+  for (int n = 0; n < antennas; ++n) {
+    const double east = std::sqrt((n + 0.5) / 256) * std::cos(2.39996323 * n);
+    const double north = std::sqrt((n + 0.5) / 256) * std::sin(2.39996323 * n);
+    telescope.antennas.push_back(
+        {concat(n), n, {across_m / 2 * east, across_m / 2 * north, 0.1 * std::sin(1.5 * east) * std::cos(north)}});
+  }
+  return std::make_shared<Telescope>(telescope);
 }
 
 Report steady_state(Pipeline& pipeline, const std::string& block, double seconds,

@@ -49,8 +49,9 @@ void filter(const std::array<float, filter_taps>& weights, int frames, float* va
 
 void render_lane(const Scene& scene, std::int64_t lane, Piece piece, Series& sum) {
   const std::uint64_t key = scene.lane_key(lane);
+  const float rms = scene.noise_of(lane);
   const std::int64_t first = piece.start + piece.offset;
-  for (int n = 0; n < piece.frames; ++n) sum.set(n, scene.noise_at(key, first + n));
+  for (int n = 0; n < piece.frames; ++n) sum.set(n, scene.noise_at(key, rms, first + n));
 
   for (int index = 0; index < scene.emitter_count; ++index) {
     const Arrival arrival = scene.arrival(index, lane, piece.start);

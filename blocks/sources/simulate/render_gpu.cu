@@ -43,8 +43,9 @@ __global__ void render_phased(Scene scene, Target target, int run) {
 
   Sample sums[run_frames];
   const std::uint64_t key = scene.lane_key(lane);
+  const float rms = scene.noise_of(lane);
 #pragma unroll
-  for (int n = 0; n < run_frames; ++n) sums[n] = scene.noise_at(key, first + n);
+  for (int n = 0; n < run_frames; ++n) sums[n] = scene.noise_at(key, rms, first + n);
   for (int index = 0; index < scene.emitter_count; ++index) {
     const Arrival arrival = scene.arrival(index, lane, first - offset);
     if (arrival.amplitude == 0) continue;
@@ -74,8 +75,9 @@ __global__ void render_filtered(Scene scene, Target target) {
 
   Sample sums[each];
   const std::uint64_t key = scene.lane_key(lane);
+  const float rms = scene.noise_of(lane);
 #pragma unroll
-  for (int n = 0; n < each; ++n) sums[n] = scene.noise_at(key, start + offset(n));
+  for (int n = 0; n < each; ++n) sums[n] = scene.noise_at(key, rms, start + offset(n));
   for (int index = 0; index < scene.emitter_count; ++index) {
     const Arrival arrival = scene.arrival(index, lane, start);
     if (arrival.amplitude == 0) continue;

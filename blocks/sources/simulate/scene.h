@@ -22,6 +22,13 @@ struct Emitter {
   double frequency_hz = 0;   ///< A tone's, on the sky.
   /// Frequency in the stream, of a tone or the middle of a source's band, in 2^-64 turns a frame.
   std::uint64_t carrier = 0;
+  float half_index = 0;  ///< Of a source's amplitude, against frequency over `reference_hz`.
+  float reference_hz = 1;
+  /// A pulse lasts so many frames, if that is above 0. At frequency f it begins at the frame
+  /// `pulse_start` + `pulse_sweep` / f^2.
+  std::int64_t pulse_frames = 0;
+  double pulse_start = 0;
+  double pulse_sweep = 0;
 };
 
 /// One polarisation of one antenna.
@@ -29,6 +36,11 @@ struct Receiver {
   Vector3 position_s{};  ///< East, north and up, over the speed of light.
   double delay_s = 0;
   double delay_per_frame_s = 0;
+  int feed = 0;    ///< Which polarisation of the sky it sees.
+  float gain = 1;  ///< Of what it sees.
+  float noise_gain = 1;
+  double turns = 0;  ///< The phase of that gain, at frame 0.
+  double turns_per_frame = 0;
 };
 
 /// How one emitter reaches one lane during one segment.
@@ -39,12 +51,15 @@ struct Arrival {
   std::uint64_t key = 0;    ///< Of a source's noise.
   std::uint64_t place = 0;  ///< In that noise, of the first tap for the segment's first frame.
   float fraction = 0;       ///< The advance, in samples, that `place` leaves over.
+  int from = 0;             ///< The frames of the segment in which it shines.
+  int to = longest_segment;
 
   /// `signal` as it arrives `offset` frames into the segment.
   [[nodiscard]] FRINGE_HOST_DEVICE Sample turned(Sample signal, int offset) const {
+    const float size = offset >= from && offset < to ? amplitude : 0;
     const Sample turn = phasor(phase + (phase_step * static_cast<Turns>(offset)));
-    return {amplitude * ((signal.re * turn.re) - (signal.im * turn.im)),
-            amplitude * ((signal.re * turn.im) + (signal.im * turn.re))};
+    return {size * ((signal.re * turn.re) - (signal.im * turn.im)),
+            size * ((signal.re * turn.im) + (signal.im * turn.re))};
   }
 };
 
@@ -72,10 +87,13 @@ struct Scene {
   float imaginary_sign = 1;
   DType dtype = DType::cf32;
 
-  [[nodiscard]] FRINGE_HOST_DEVICE Sample noise_at(std::uint64_t lane_key,
+  [[nodiscard]] FRINGE_HOST_DEVICE Sample noise_at(std::uint64_t lane_key, float rms,
                                                    std::int64_t frame) const {
     const Sample unit = gaussian(lane_key, epoch + frame);
-    return {noise * unit.re, noise * unit.im};
+    return {rms * unit.re, rms * unit.im};
+  }
+  [[nodiscard]] FRINGE_HOST_DEVICE float noise_of(std::int64_t lane) const {
+    return receivers != nullptr ? noise * receivers[global_lane(lane) % inputs].noise_gain : noise;
   }
   /// A lane's number among those of all ranks.
   [[nodiscard]] FRINGE_HOST_DEVICE std::int64_t global_lane(std::int64_t lane) const {
@@ -118,10 +136,23 @@ struct Scene {
     const auto top = [](std::uint64_t fine) { return static_cast<Turns>(fine >> 32); };
 
     Arrival arrival;
-    arrival.amplitude = emitter.amplitude;
-    arrival.phase = to_turns(-hz * delay_s) + top(emitter.carrier * start);
-    arrival.phase_step = to_turns(-hz * slope_s) + top(emitter.carrier);
-    arrival.key = random_bits(random_bits(~key, index), (channel * pols) + (lane % pols));
+    arrival.amplitude = emitter.amplitude * receiver.gain;
+    if (emitter.half_index != 0)
+      arrival.amplitude *=
+          powf(fabsf(static_cast<float>(hz)) / emitter.reference_hz, emitter.half_index);
+    if (emitter.pulse_frames > 0) {
+      const double begin = rint(emitter.pulse_start + (emitter.pulse_sweep / (hz * hz))) -
+                           static_cast<double>(start);
+      const double end = begin + static_cast<double>(emitter.pulse_frames);
+      if (begin >= segment_frames || end <= 0) return {};
+      arrival.from = static_cast<int>(fmax(begin, 0.0));
+      arrival.to = static_cast<int>(fmin(end, double{longest_segment}));
+    }
+    arrival.phase = to_turns(receiver.turns + (receiver.turns_per_frame * start)) +
+                    to_turns(-hz * delay_s) + top(emitter.carrier * start);
+    arrival.phase_step =
+        to_turns(receiver.turns_per_frame) + to_turns(-hz * slope_s) + top(emitter.carrier);
+    arrival.key = random_bits(random_bits(~key, index), (channel * pols) + receiver.feed);
     arrival.place = epoch + start;
     if (bandwidth > 0) {
       const double advance = -(delay_s + (slope_s * segment_frames / 2)) * rate_hz;

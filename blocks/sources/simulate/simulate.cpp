@@ -18,11 +18,16 @@ class Simulate : public Block {
   Param<DType> dtype_{this, "dtype", "i8 or f32 (real); ci4, ci8, cf16 or cf32", DType::cf32};
   Optional<Duration> duration_{this, "duration", "How much to make; endless if left out"};
   Param<double> noise_{this, "noise", "The rms of each receiver's own noise", 1.0};
-  Param<std::vector<simulate::PointSource>> sources_{
-      this, "sources", "Unpolarised point sources; flux is the power in each polarisation",
-      std::vector<simulate::PointSource>{}};
+  Param<simulate::Sources> sources_{
+      this, "sources",
+      "Unpolarised point sources; flux is the power in each polarisation. With pulse: {at, width, "
+      "dm}, one shines only once",
+      simulate::Sources{}};
   Param<std::vector<simulate::Tone>> tones_{this, "tones", "Sinusoids at sky frequencies",
                                             std::vector<simulate::Tone>{}};
+  Group<simulate::GainParams> gains_{this, "gains", "Gives each input a random gain"};
+  Param<std::vector<simulate::Fault>> faults_{this, "faults", "What goes wrong, and when",
+                                              std::vector<simulate::Fault>{}};
   Optional<double> rms_{this, "rms",
                         "Scales the sum to this rms per real number; by default 16 for "
                         "8 bits and 2.8 for 4, and floats are not scaled"};
@@ -53,6 +58,7 @@ class Simulate : public Block {
     plan_sky(spec);
     spec.finite = !may_overflow(spec.dtype);
     out_.spec() = source_.share(spec);
+    if (sky_.instrument.has_outages()) out_.own_validity(Validity{});
     plan_gulps(spec);
   }
 
@@ -78,21 +84,29 @@ class Simulate : public Block {
 
   void plan_sky(const Spec& spec) {
     noise_.require(*noise_ >= 0, "is negative");
-    sky_ = {*noise_, {sources_->begin(), sources_->end()}, static_cast<std::uint64_t>(*seed_)};
-    if (!sources_->empty() || !tones_->empty()) {
+    sky_ = {*noise_, sources_->list, static_cast<std::uint64_t>(*seed_)};
+    if (!sky_.signals.empty() || !tones_->empty() || gains_.given() || faults_.given()) {
+      sky_.instrument = {spec, gains_.given() ? &*gains_ : nullptr, *faults_, sky_.seed};
+    }
+    faults_.require(faults_->empty() || !*repeat_,
+                    "cannot come and go in data that has 'repeat: true'");
+    if (!sky_.signals.empty() || !tones_->empty()) {
       const ParamBase& signals = tones_->empty() ? static_cast<const ParamBase&>(sources_) : tones_;
       signals.require(spec.band.has_value(), "need a sky frequency; give 'center_frequency'");
     }
     for (Signal tone : *tones_) {
       tones_.require(simulate::channel_of(*spec.band, *tone.tone_hz).has_value(), "has one at ",
                      si(*tone.tone_hz, "Hz"), ", outside the band; give sky frequencies");
-      if (!is_complex(spec.dtype)) tone.power /= 2;
+      if (!is_complex(spec.dtype)) tone.flux /= 2;
       sky_.signals.push_back(tone);
     }
 
     double power = *noise_ * *noise_;
     for (const Signal& signal : sky_.signals) {
-      power += signal.power;
+      power += signal.pulse ? 0 : signal.flux;
+      sources_.require(!signal.pulse || signal.pulse->dm == 0 || *channels_,
+                       "have a dispersed pulse, which needs 'channels'");
+      if (signal.direction.position) require_known(*signal.direction.position, spec);
       if (!signal.direction.position && signal.direction.enu == Vector3{}) continue;
       if (!telescope() || telescope()->antennas.empty()) {
         throw ConfigError("a signal from a direction needs a 'telescope' section with 'antennas'");
@@ -115,8 +129,9 @@ class Simulate : public Block {
   // No draw of the noise reaches 16 times its rms.
   [[nodiscard]] bool may_overflow(DType type) const {
     double amplitude = *noise_;
-    for (const Signal& signal : sky_.signals) amplitude += std::sqrt(signal.power);
-    return !is_integer(type) && 16 * amplitude * sky_.gain > (type == DType::cf16 ? 65504 : 1e38);
+    for (const Signal& signal : sky_.signals) amplitude += std::sqrt(signal.flux);
+    return !is_integer(type) && (gains_.given() ? 32 : 16) * amplitude * sky_.gain >
+                                    (type == DType::cf16 ? 65504 : 1e38);
   }
 
   void plan_gulps(const Spec& spec) {
@@ -151,8 +166,18 @@ class Simulate : public Block {
     }
     if (!*repeat_) {
       simulator_->render(first, frames, step.write_bytes(out_).data());
+      mark_outages(step, first, frames);
     } else if (out_.ring_period() == 0 || first < out_.ring_period()) {
       copy_periods(first, frames, step.write_bytes(out_).data());
+    }
+  }
+
+  void mark_outages(Step& step, std::int64_t first, std::int64_t frames) {
+    for (std::int64_t from = 0; from < frames;) {
+      const std::int64_t to = std::min(frames, sky_.instrument.next_change(first + from) - first);
+      if (sky_.instrument.is_out(first + from))
+        executor().zero(&step.write_weights(out_)[from], (to - from) * size_of(DType::f32));
+      from = to;
     }
   }
 

@@ -7,6 +7,7 @@ namespace {
 
 // Between knots, directions are linear: that is off by 0.4 mm on a baseline of 10,000 km.
 constexpr double knot_spacing_s = 0.25;
+constexpr double dispersion_s_hz2 = 1e12 / 2.41e-4;
 
 std::uint64_t fine_turns(double turns) {
   return static_cast<std::uint64_t>(std::llround(std::remainder(turns, 1.0) * 0x1p63)) << 1;
@@ -15,7 +16,7 @@ std::uint64_t fine_turns(double turns) {
 // Real samples are the real part of a complex signal whose band lies on one side of zero.
 Emitter emitter_for(const Signal& signal, const Spec& spec, double gain) {
   const Band& band = spec.require_band();
-  Emitter emitter{.amplitude = static_cast<float>(gain * std::sqrt(signal.power))};
+  Emitter emitter{.amplitude = static_cast<float>(gain * std::sqrt(signal.flux))};
   double turns = is_complex(spec.dtype) ? 0 : band.sideband == Sideband::upper ? 0.25 : -0.25;
   if (signal.tone_hz) {
     emitter.is_tone = true;
@@ -24,21 +25,18 @@ Emitter emitter_for(const Signal& signal, const Spec& spec, double gain) {
     turns += (*signal.tone_hz - band.frequencies_hz[emitter.channel]) / spec.clock->rate.value();
   }
   emitter.carrier = fine_turns(turns);
-  return emitter;
-}
-
-std::vector<Receiver> receivers_of(const Spec& spec) {
-  const std::int64_t pols = spec.size("pol");
-  std::vector<Receiver> receivers(spec.size("antenna") * pols);
-  if (!spec.telescope || spec.telescope->antennas.empty()) return receivers;
-  for (std::int64_t input = 0; input < ssize(receivers); ++input) {
-    const Antenna& antenna = spec.telescope->antennas.at(input / pols);
-    Receiver& receiver = receivers[input];
-    for (int i = 0; i < 3; ++i) receiver.position_s[i] = antenna.enu_m[i] / speed_of_light_m_s;
-    receiver.delay_s = antenna.delay_s[input % pols];
-    receiver.delay_per_frame_s = antenna.clock_rate / spec.clock->rate.value();
+  emitter.half_index = static_cast<float>(signal.spectral_index / 2);
+  emitter.reference_hz = static_cast<float>(signal.reference_hz);
+  if (const std::optional<Pulse>& pulse = signal.pulse) {
+    const double rate_hz = spec.clock->rate.value();
+    const double highest_hz = std::ranges::max(band.frequencies_hz);
+    emitter.pulse_frames = std::max<std::int64_t>(1, std::llround(pulse->width_s * rate_hz));
+    emitter.pulse_sweep = dispersion_s_hz2 * pulse->dm * rate_hz;
+    emitter.pulse_start = (pulse->at_s * rate_hz) -
+                          (static_cast<double>(emitter.pulse_frames) / 2) -
+                          (emitter.pulse_sweep / (highest_hz * highest_hz));
   }
-  return receivers;
+  return emitter;
 }
 
 }  // namespace
@@ -72,6 +70,11 @@ Simulator::Simulator(Executor& executor, Spec spec, const Spec& share, Sky sky,
             .noise = static_cast<float>(gain * sky_.noise_rms),
             .dtype = spec_.dtype};
   for (const Axis& axis : share.axes) scene_.first_lane += axis.offset * spec_.stride(axis.name);
+  if (!sky_.signals.empty() || !sky_.instrument.is_plain()) {
+    receivers_ = {executor, scene_.inputs};
+    scene_.receivers = receivers_.data();
+    follow_faults(0);
+  }
   if (sky_.signals.empty()) return;
 
   std::vector<Emitter> emitters;
@@ -80,11 +83,9 @@ Simulator::Simulator(Executor& executor, Spec spec, const Spec& share, Sky sky,
     if (!signal.tone_hz && spec_.find("channel") == nullptr) scene_.bandwidth = complex ? 1 : 0.5F;
   }
   emitters_ = {executor, std::span<const Emitter>(emitters)};
-  receivers_ = {executor, std::span<const Receiver>(receivers_of(spec_))};
   frequencies_hz_ = {executor, std::span<const double>(spec_.band->frequencies_hz)};
   directions_ = {executor, ((most_frames / scene_.knot_frames) + 3) * ssize(emitters)};
   scene_.emitters = emitters_.data();
-  scene_.receivers = receivers_.data();
   scene_.frequencies_hz = frequencies_hz_.data();
   scene_.directions = directions_.data();
   if (spec_.band->sideband == Sideband::lower) scene_.imaginary_sign = -1;
@@ -98,9 +99,8 @@ void Simulator::aim(std::int64_t first, std::int64_t frames) {
   for (std::int64_t knot = begin; knot < end; ++knot) {
     const Time time = spec_.clock->middle_of(knot * scene_.knot_frames);
     for (const Signal& signal : sky_.signals) {
-      directions.push_back(signal.direction.position
-                               ? point_at(*spec_.telescope, *signal.direction.position, time).w
-                               : signal.direction.enu);
+      directions.push_back(signal.direction.position ? signal.direction.at(*spec_.telescope, time)
+                                                     : signal.direction.enu);
     }
   }
   directions_.upload(executor_, directions);
@@ -108,13 +108,29 @@ void Simulator::aim(std::int64_t first, std::int64_t frames) {
   knots_ = end - begin;
 }
 
+void Simulator::follow_faults(std::int64_t frame) {
+  const std::int64_t until = sky_.instrument.next_change(frame);
+  if (receivers_.size() == 0 || std::exchange(faults_until_, until) == until) return;
+  double power = sky_.noise_rms * sky_.noise_rms;
+  for (const Signal& signal : sky_.signals) power += signal.pulse ? 0 : signal.flux;
+  const auto louder =
+      static_cast<float>(sky_.noise_rms > 0 ? std::sqrt(power) / sky_.noise_rms : 1);
+  receivers_.upload(executor_, sky_.instrument.receivers(frame, louder));
+}
+
 void Simulator::render(std::int64_t first, std::int64_t frames, void* output) {
-  if (frames == 0) return;
-  if (!sky_.signals.empty()) aim(first, frames);
-  if (!executor_.device().is_gpu()) {
-    render_on_cpu(executor_, scene_, first, frames, output);
-  } else if constexpr (with_cuda) {
-    render_on_gpu(executor_.stream(), scene_, first, frames, output);
+  if (frames > 0 && !sky_.signals.empty()) aim(first, frames);
+  for (std::int64_t done = 0; done < frames;) {
+    follow_faults(first + done);
+    const std::int64_t count =
+        std::min(frames - done, sky_.instrument.next_change(first + done) - first - done);
+    void* to = static_cast<std::byte*>(output) + (done * scene_.lanes * size_of(scene_.dtype));
+    if (!executor_.device().is_gpu()) {
+      render_on_cpu(executor_, scene_, first + done, count, to);
+    } else if constexpr (with_cuda) {
+      render_on_gpu(executor_.stream(), scene_, first + done, count, to);
+    }
+    done += count;
   }
 }
 

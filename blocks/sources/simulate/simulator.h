@@ -4,17 +4,24 @@
 #include <optional>
 #include <vector>
 
-#include "blocks/kit/direction.h"
-#include "blocks/sources/simulate/scene.h"
+#include "blocks/kit/point_sources.h"
+#include "blocks/sources/simulate/instrument.h"
 #include "fringe/buffer.h"
 #include "fringe/spec.h"
 
 namespace fringe::simulate {
 
-struct Signal {
-  double power = 1;               ///< Mean squared magnitude, in each polarisation.
-  std::optional<double> tone_hz;  ///< Else it is white noise.
-  Direction direction;            ///< A zero vector for no direction.
+/// Its middle reaches the highest channel `at_s` after the start.
+struct Pulse {
+  double at_s = 0;
+  double width_s = 0;
+  double dm = 0;
+};
+
+/// Its flux is the mean squared magnitude. A zero vector is no direction.
+struct Signal : PointSource {
+  std::optional<double> tone_hz = {};  ///< Else it is white noise.
+  std::optional<Pulse> pulse = {};     ///< Else it is steady.
 };
 
 struct Sky {
@@ -22,6 +29,7 @@ struct Sky {
   std::vector<Signal> signals;
   std::uint64_t seed = 0;
   double gain = 1;  ///< Applies to the sum.
+  Instrument instrument = {};
 };
 
 /// The channel that holds a sky frequency, if any does.
@@ -39,6 +47,7 @@ class Simulator {
 
  private:
   void aim(std::int64_t first, std::int64_t frames);
+  void follow_faults(std::int64_t frame);
 
   Executor& executor_;
   Spec spec_;
@@ -47,7 +56,8 @@ class Simulator {
   Buffer<Receiver> receivers_;
   Buffer<double> frequencies_hz_;
   Buffer<Vector3> directions_;
-  std::int64_t knots_ = 0;  ///< How many directions_ holds.
+  std::int64_t knots_ = 0;          ///< How many directions_ holds.
+  std::int64_t faults_until_ = -1;  ///< What receivers_ holds is for the frames just before.
   Scene scene_;
 };
 

@@ -1,0 +1,121 @@
+// Writes the antenna table again, with the delays that a stream of gains shows.
+//
+// A delay is the slope of a gain's phase. It is taken from the products of neighbouring channels,
+// which are added up over the whole run.
+#include <cmath>
+#include <numbers>
+
+#include "blocks/sinks/csv_cells.h"
+#include "blocks/sinks/stream_of_gains.h"
+#include "fringe/block.h"
+#include "fringe/cells.h"
+#include "io/partial_file.h"
+#include "io/plain_file.h"
+
+namespace fringe {
+namespace {
+
+class WriteAntennas : public Block {
+  detail::ClaimedOutput path_{this, "The CSV file, for a later run's 'antennas'"};
+  Input<cf32> in_{this, "in", "Gains, best those of 'solve' with 'type: delay'"};
+
+  cal::GainLabels labels_;
+  Spec first_;
+  double step_hz_ = 0;
+  std::vector<cf64> turns_;  // [antenna][pol]
+  std::optional<PartialFile> file_;
+
+  void plan() override {
+    labels_ = require_gains(in_, [this](const std::string& text) { warn(text); });
+    const std::vector<double>& hz = labels_.frequencies_hz;
+    if (hz.size() < 2) throw ConfigError("a delay needs gains in at least two channels");
+    if (file_) return;
+    first_ = in_.spec();
+    step_hz_ = INFINITY;
+    for (std::size_t c = 1; c < hz.size(); ++c) {
+      if (hz[c] != hz[c - 1] && std::abs(hz[c] - hz[c - 1]) < std::abs(step_hz_))
+        step_hz_ = hz[c] - hz[c - 1];
+    }
+  }
+
+  void start() override {
+    file_.emplace(path_);
+    turns_.assign(first_.size("antenna") * first_.size("pol"), 0);
+  }
+
+  void process(Step& step) override {
+    const Spec& spec = in_.spec();
+    if (axis_difference(first_, spec, "antenna") ||
+        attribute(first_, solved::feeds) != labels_.feeds) {
+      return warn("the antennas or feeds have changed, so later gains are left out");
+    }
+    const CellMap cells = CellMap::of(spec);
+    const std::vector<double>& hz = labels_.frequencies_hz;
+    const std::int64_t inputs = std::ssize(turns_);
+    for (std::int64_t frame = 0; frame < step.frames(in_); ++frame) {
+      const auto gain = [&](std::int64_t element) {
+        const cf64 value = step.read(in_)[(frame * spec.elements()) + element];
+        const float weight = step.weights(in_).at(frame, cells.cell(element));
+        return weight > 0 && std::isnormal(std::abs(value)) ? value / std::abs(value) : 0;
+      };
+      for (std::int64_t element = inputs; element < spec.elements(); ++element) {
+        const double steps = (hz[element / inputs] - hz[(element / inputs) - 1]) / step_hz_;
+        if (std::abs(steps - 1) < 1e-3)
+          turns_[element % inputs] += gain(element) * std::conj(gain(element - inputs));
+      }
+    }
+  }
+
+  /// What the gains show is relative to the reference antenna's, and adds to what was applied.
+  [[nodiscard]] std::optional<double> delay_s(std::size_t antenna, int feed) const {
+    const std::string feeds = attribute(first_, solved::feeds);
+    const std::size_t place = feeds.find_first_of(feed == 0 ? "XR" : "YL");
+    if (place == std::string::npos || turns_[(antenna * feeds.size()) + place] == 0.0)
+      return std::nullopt;
+    const std::vector<Antenna>& table = first_.telescope->antennas;
+    const auto reference =
+        std::ranges::find(table, attribute(first_, solved::reference), &Antenna::name);
+    const Antenna& base =
+        first_.cables_corrected || reference == table.end() ? table[antenna] : *reference;
+    return base.delay_s.at(feed) -
+           (std::arg(turns_[(antenna * feeds.size()) + place]) / (2 * std::numbers::pi * step_hz_));
+  }
+
+  void close() override {
+    if (std::ranges::count(turns_, cf64{}) == std::ssize(turns_)) {
+      file_.reset();
+      if (completed()) warn("no delay was solved, so no table was written");
+      return;
+    }
+    std::string text =
+        "name,number,east_m,north_m,up_m,delay_ns_x,delay_ns_y,flagged_x,flagged_y,clock_rate,"
+        "swapped,rotation_deg\n";
+    std::vector<std::string> unsolved;
+    for (std::size_t place = 0; const Antenna& antenna : first_.telescope->antennas) {
+      const std::array delays{delay_s(place, 0), delay_s(place, 1)};
+      ++place;
+      if ((delays[0] ? 0 : 1) + (delays[1] ? 0 : 1) > 2 - first_.size("pol"))
+        unsolved.push_back(antenna.name);
+      text += concat(csv_cell(antenna.name), ",", antenna.number, ",", antenna.enu_m[0], ",",
+                     antenna.enu_m[1], ",", antenna.enu_m[2], ",",
+                     delays[0].value_or(antenna.delay_s[0]) * 1e9, ",",
+                     delays[1].value_or(antenna.delay_s[1]) * 1e9, ",", antenna.flagged[0], ",",
+                     antenna.flagged[1], ",", antenna.clock_rate, ",", antenna.swapped, ",",
+                     antenna.rotation_rad * 180 / std::numbers::pi, "\n");
+    }
+    if (!unsolved.empty())
+      warn("these antennas have a feed without a solution, which keeps its old delay: ",
+           join(unsolved));
+    PlainFile table(file_->working_path(), path_.writer);
+    table.write(std::as_bytes(std::span(text)));
+    table.close();
+    file_->finish(completed());
+  }
+};
+
+}  // namespace
+
+FRINGE_BLOCK(WriteAntennas, "write_antennas",
+             "Writes the antenna table with the delays that 'solve' has found");
+
+}  // namespace fringe

@@ -1,0 +1,35 @@
+// Antenna gains for several times, as a file gives them.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "fringe/spec.h"
+
+namespace fringe::cal {
+
+/// What the places of a set of gains, [channel][antenna][feed], stand for.
+struct GainLabels {
+  std::vector<double> frequencies_hz;
+  std::vector<double> widths_hz;
+  std::vector<std::string> names;  ///< Of the antennas; none if they have only numbers.
+  std::vector<int> numbers;
+  std::string feeds;  ///< A letter for each: X, Y, R or L.
+  std::optional<XOrientation> x_orientation = {};
+};
+
+struct GainTable {
+  std::string path;
+  GainLabels labels;
+  std::vector<std::pair<Time, Time>> times;  ///< What each solution covers, in order.
+  /// [time][channel][antenna][feed]: what the instrument multiplies voltages by. NaN is flagged.
+  std::vector<cf32> gains;
+  /// If so, the real parts of `gains` are delays, and a gain is exp(2 pi i f delay).
+  bool holds_delays = false;
+  std::string units;  ///< Of calibrated visibilities, if it says; like the next.
+  std::string pol_convention;
+};
+
+}  // namespace fringe::cal
