@@ -50,11 +50,16 @@ struct FlagUnsolved {
   Factors table;
   float* weights;
   bool suspends;
+  float most_power;  ///< Of a visibility's factor, beyond which it has no solution either.
 
   FRINGE_HOST_DEVICE void operator()(std::int64_t run, int channel, int column) const {
     const std::uint8_t* unsolved = table.unsolved + (channel * table.inputs);
     const auto [first, second] = table.pairs[column];
-    if (unsolved[second] == 0 && (first < 0 || unsolved[first] == 0)) return;
+    const Cf* factors = table.factors + (channel * table.inputs);
+    const bool has_first =
+        first < 0 ||
+        (unsolved[first] == 0 && !(power_of<float>(factors[first] * factors[second]) > most_power));
+    if (has_first && unsolved[second] == 0) return;
     float& weight = weights[(((run * table.channels) + channel) * table.columns) + column];
     weight = suspends ? suspended(weight) : 0 - fabsf(weight);
   }

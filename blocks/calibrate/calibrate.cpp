@@ -8,6 +8,16 @@
 namespace fringe::calibrate {
 namespace {
 
+/// Like pyuvdata, this takes two gains of a file whose product is under 1e-8 for none; but not if
+/// the file's gains are all small. Infinite if no pair is so.
+float most_power_of(const std::vector<Cf>& factors) {
+  const auto count_over = [&](float power) {
+    return std::ranges::count_if(factors,
+                                 [&](Cf factor) { return power_of<float>(factor) > power; });
+  };
+  return count_over(1e8F) > 0 && 2 * count_over(1e6F) < std::ssize(factors) ? 1e16F : INFINITY;
+}
+
 class Calibrate : public Block {
   CalibrateParams params_{this};
   Input<> in_{this, "in", "Complex voltages, or visibilities", {.scaled = true}};
@@ -21,6 +31,7 @@ class Calibrate : public Block {
   std::vector<Pair> sent_pairs_;
   std::optional<Uploader> uploader_;
   bool stale_ = true;
+  float most_power_ = INFINITY;
 
   [[nodiscard]] Devices devices() const override { return Devices::both; }
   [[nodiscard]] Shares shares() const override { return Shares::any; }
@@ -79,6 +90,10 @@ class Calibrate : public Block {
     pairs_.upload(executor(), sent_pairs_ = std::move(own));
   }
 
+  [[nodiscard]] bool flags_any() const {
+    return calibration_.lacks_any() || std::isfinite(most_power_);
+  }
+
   void send_factors() {
     const Spec& input = in_.spec();
     std::vector<Cf> factors = calibration_.factors();
@@ -87,7 +102,10 @@ class Calibrate : public Block {
       if (input.scale) factors[i] = factors[i] * (*input.scale)[i];
     }
     uploader_->send(factors_, factors);
-    if (calibration_.lacks_any()) uploader_->send(unsolved_, calibration_.unsolved());
+    most_power_ = has_baselines() && *params_.solutions && (*params_.solutions)->table
+                      ? most_power_of(factors)
+                      : INFINITY;
+    if (flags_any()) uploader_->send(unsolved_, calibration_.unsolved());
   }
 
   template <class Sample>
@@ -110,10 +128,10 @@ class Calibrate : public Block {
     type == DType::ci4   ? apply<ci4>(step, table)
     : type == DType::ci8 ? apply<ci8>(step, table)
                          : apply<Cf>(step, table);
-    if (!calibration_.lacks_any()) return;
+    if (!flags_any()) return;
     const std::span<float> weights = step.write_weights(out_);
     for_each(executor(), {std::ssize(weights) / out_.spec().cells(), channels, table.columns},
-             FlagUnsolved{table, weights.data(), calibration_.suspends()});
+             FlagUnsolved{table, weights.data(), calibration_.suspends(), most_power_});
   }
 };
 

@@ -92,8 +92,19 @@ struct FitDelay {
     const double moved = band.sum(
         team, [&](std::int64_t c) { return power_of<double>(gain_at(c) - gains[c * stride]); });
     // Noise gains from its choice among the trials, and again from that of its partners.
-    const bool is_seen = evidence(size * size / model, power, samples - 1.5) >
-                         SolveGains::least_evidence + (4 * log(trials));
+    bool is_seen = evidence(size * size / model, power, samples - 1.5) >
+                   SolveGains::least_evidence + (4 * log(trials));
+    // Beside a bright source, an antenna's noise is alike on all its baselines, but not in all
+    // channels.
+    const double each_alone = band.sum(team, [&](std::int64_t c) {
+      const Equations::Row& row = band.rows[c * stride];
+      return row.model > 0 ? power_of<double>(row.cross) / row.model : 0;
+    });
+    const double used =
+        band.sum(team, [&](std::int64_t c) { return band.rows[c * stride].model > 0 ? 1 : 0; });
+    if (used >= 8)
+      is_seen = is_seen && evidence(size * size / model, each_alone, used - 1.5) >
+                               SolveGains::least_evidence + log(trials);
     Verdict verdict = samples == 0 ? Verdict::no_data
                       : power == 0 ? Verdict::dead
                       : is_seen    ? Verdict::good

@@ -34,8 +34,9 @@ struct Equations {
   /// [antenna p][antenna q]: 1 + the baseline from q to p; negated if the data has it from p to q;
   /// and 0 if there is none to use.
   const std::int32_t* pairs = nullptr;
-  Sums* sums = nullptr;      ///< [channel][hand][baseline]
-  Counts* counts = nullptr;  ///< The same.
+  const std::int32_t* autos = nullptr;  ///< [antenna]: 1 + its autocorrelation, or 0.
+  Sums* sums = nullptr;                 ///< [channel][hand][baseline]
+  Counts* counts = nullptr;             ///< The same.
 
   /// What antenna p's baselines say of its gain, given those of the others.
   struct Row {

@@ -7,7 +7,9 @@
 // so the size of the whole vector is set half way; only a slow problem also has its gains averaged.
 //
 // A fit to pure noise explains some of it. A solution counts only if it explains more than noise
-// would: that is tested for the problem as a whole, and for each antenna.
+// would: that is tested for the problem as a whole, and for each antenna. Beside a bright
+// source, one antenna's noise is alike on all its baselines, and passes for a small gain. Only its
+// autocorrelation shows that, so where there is one, the gain must explain enough of it too.
 #pragma once
 
 #include "blocks/calibrate/equations.h"
@@ -32,6 +34,7 @@ struct SolveGains {
   float* quiets;  ///< One over the mean power of an antenna's baselines.
   bool only_phases;
   int least_baselines;
+  float samples_each;  ///< The independent samples in a visibility of weight 1; 0 if unknown.
 
   template <class Team>
   FRINGE_HOST_DEVICE void operator()(std::int64_t problem, Team team) const {
@@ -157,6 +160,25 @@ struct SolveGains {
       return along > 0 ? along * along / (power_of<double>(gains[p]) * rows[p].model) : 0;
     }
 
+    /// The same as a factor on the antenna's gain.
+    [[nodiscard]] FRINGE_HOST_DEVICE double size_of(int p) const {
+      return sqrt(explained(p) / rows[p].model / power_of<double>(gains[p]));
+    }
+
+    [[nodiscard]] FRINGE_HOST_DEVICE bool is_seen(int p, double usual_size) const {
+      if (!(evidence(explained(p), rows[p].power, rows[p].samples - 1.0) > least_evidence))
+        return false;
+      const std::int32_t own = work.equations.autos[p];
+      if (own == 0 || work.samples_each < 2) return true;
+      const std::int64_t place = (index * work.equations.baselines) + own - 1;
+      const Sums sums = work.equations.sums[place];
+      if (!(sums.cross.re > 0)) return true;
+      const double signal = power_of<double>(gains[p]) * size_of(p) * size_of(p) / usual_size;
+      const double samples =
+          static_cast<double>(work.equations.counts[place].weight) * work.samples_each;
+      return evidence(signal, sums.cross.re / sums.model, samples - 1) > least_evidence;
+    }
+
     /// Every antenna counts alike here, or one with much noise would seem a fit by itself.
     FRINGE_HOST_DEVICE bool is_only_noise() const {
       find_rows<true>(quiet);
@@ -192,10 +214,10 @@ struct SolveGains {
         }
         if (!converge() || round == 1) break;
         const bool is_noise = is_only_noise();
+        const double usual_size = sum([&](int p) { return is_good(p) ? size_of(p) : 0; }) /
+                                  sum([&](int p) { return is_good(p) ? 1 : 0; });
         const int dropped = drop([&](int p) {
-          const bool is_seen =
-              evidence(explained(p), rows[p].power, rows[p].samples - 1.0) > least_evidence;
-          return is_seen && !is_noise ? Verdict::good : Verdict::noise;
+          return !is_noise && is_seen(p, usual_size) ? Verdict::good : Verdict::noise;
         });
         if (dropped == 0) break;
       }

@@ -20,7 +20,7 @@ Solver::Solver(Executor& executor, const Spec& stream, const Setup& setup)
     : executor_(executor), problems_(setup.channels(stream) * std::ssize(setup.products)) {
   const std::int64_t antennas = std::ssize(setup.antennas);
   const std::int64_t baselines = stream.size("baseline");
-  pairs_ = {executor, antennas * antennas};
+  pairs_ = {executor, (antennas + 1) * antennas};
   left_out_ = {executor, baselines * std::ssize(setup.products)};
   sums_ = {executor, problems_ * baselines};
   counts_ = {executor, problems_ * baselines};
@@ -35,6 +35,7 @@ Solver::Solver(Executor& executor, const Spec& stream, const Setup& setup)
                 static_cast<int>(setup.products.size()),
                 baselines,
                 pairs_.data(),
+                pairs_.data() + (antennas * antennas),
                 sums_.data(),
                 counts_.data()};
   follow(stream, setup);
@@ -47,12 +48,15 @@ void Solver::follow(const Spec& stream, const Setup& setup) {
     frequencies_.upload(executor_, frequencies_hz_ = stream.band->frequencies_hz);
   }
   setup_ = setup;
+  samples_each_ =
+      stream.clock ? static_cast<float>(stream.band->channel_width_hz / stream.clock->rate.value())
+                   : 0;
   choose_baselines(stream);
 }
 
 void Solver::choose_baselines(const Spec& stream) {
   const std::vector<Antenna>& table = stream.telescope->antennas;
-  std::vector<std::int64_t> places(table.size());
+  std::vector<std::int64_t> places(table.size(), -1);
   for (std::int64_t place = 0; place < equations_.antennas; ++place)
     places[setup_.antennas[place]] = place;
   const std::vector<std::int8_t> flags = table_flags(stream);
@@ -63,11 +67,16 @@ void Solver::choose_baselines(const Spec& stream) {
     const auto [a, b] = stream.baselines[index];
     const Vector3& from = table[a].enu_m;
     const Vector3& to = table[b].enu_m;
-    std::int32_t& pair = pairs[(places[b] * equations_.antennas) + places[a]];
-    const bool is_used =
-        a != b && pair == 0 &&
-        std::hypot(to[0] - from[0], to[1] - from[1], to[2] - from[2]) >= setup_.least_baseline_m;
-    if (is_used) pairs[(places[a] * equations_.antennas) + places[b]] = -(pair = index + 1);
+    const std::int64_t count = equations_.antennas;
+    bool is_used = places[a] >= 0 &&
+                   (a == b || std::hypot(to[0] - from[0], to[1] - from[1], to[2] - from[2]) >=
+                                  setup_.least_baseline_m);
+    if (is_used) {
+      std::int32_t& pair = pairs[((a == b ? count : places[b]) * count) + places[a]];
+      is_used = pair == 0;
+      if (is_used) pair = index + 1;
+      if (is_used && a != b) pairs[(places[a] * count) + places[b]] = -pair;
+    }
     for (int hand = 0; hand < equations_.hands; ++hand) {
       left_out.push_back(is_used ? flags[(index * stream.products.size()) + setup_.products[hand]]
                                  : std::int8_t{1});
@@ -113,9 +122,10 @@ void Solver::solve(std::int64_t full_frames, bool is_rest, Cf* gains, float* wei
     solve_delays();
   } else {
     const bool only_phases = setup_.type == Solved::phase;
-    for_teams(executor_, problems_,
-              SolveGains{equations_, unknowns(), nexts_.data(), quiets_.data(), only_phases,
-                         std::clamp(equations_.antennas - 2, only_phases ? 1 : 2, 3)});
+    for_teams(
+        executor_, problems_,
+        SolveGains{equations_, unknowns(), nexts_.data(), quiets_.data(), only_phases,
+                   std::clamp(equations_.antennas - 2, only_phases ? 1 : 2, 3), samples_each_});
   }
   for_teams(executor_, problems_,
             WriteGains{equations_, unknowns(), last_.data(), setup_.reference, is_rest,

@@ -59,6 +59,7 @@ class Solver {
   std::vector<Baseline> baselines_;
   std::vector<std::int8_t> chosen_;  // As left_out_ has it.
   std::array<std::int64_t, 2> used_baselines_{};
+  float samples_each_ = 0;
   std::int64_t frames_ = 0;
   std::int64_t weighed_frames_ = 0;  // What full_weights_ are for.
 

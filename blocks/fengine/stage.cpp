@@ -95,7 +95,8 @@ void Stage::follow_calibration(Step& step) {
 // A scale that was found must go on fitting the samples. So a calibration only turns those, and
 // the size of its factors goes into what a step is worth.
 std::shared_ptr<const std::vector<float>> Stage::output_scale() const {
-  if (!finder_ || parts_.calibration == nullptr) return scale_;
+  if (!finder_ || parts_.calibration == nullptr || parts_.calibration->factors().empty())
+    return scale_;
   auto scale = std::make_shared<std::vector<float>>(*scale_);
   for (std::size_t i = 0; i < scale->size(); ++i)
     (*scale)[i] *= std::sqrt(power_of<float>(parts_.calibration->factors()[i]));

@@ -226,7 +226,8 @@ void Calibration::take_table(std::int64_t solution) {
   match_.for_each_input([&](std::int64_t input, std::int64_t channel, std::int64_t place) {
     cf32 gain = place < 0 || solution == no_time ? NAN : gains.gains[first + place];
     if (gains.holds_delays) {
-      const Cf turned = phasor<float>(frequencies_hz_[channel] * gain.real());
+      const Cf turned = phasor<float>(frequencies_hz_[channel] *
+                                      (static_cast<double>(gain.real()) + gain.imag()));
       gain = {turned.re, turned.im};
     }
     set(input, gain);

@@ -27,7 +27,8 @@ std::string feeds_of_products(const Spec& stream) {
   return feeds;
 }
 
-/// The nearest channel, if it covers the frequency.
+/// The nearest channel, if it covers the frequency. One on an edge belongs to the channel above, of
+/// which a filter bank makes it the first.
 std::vector<std::int32_t> match_channels(const cal::GainLabels& stream,
                                          const cal::GainLabels& set) {
   const std::vector<double>& centres = set.frequencies_hz;
@@ -44,7 +45,7 @@ std::vector<std::int32_t> match_channels(const cal::GainLabels& stream,
          ++i) {
       const double off = std::abs(centre(order[i]) - hz);
       if (off <= set.widths_hz[order[i]] * 0.500001 &&
-          (best < 0 || off < std::abs(centre(best) - hz)))
+          (best < 0 || off < std::abs(centre(best) - hz) * 1.000001))
         best = order[i];
     }
     places.push_back(best);

@@ -26,7 +26,7 @@ struct GainTable {
   std::vector<std::pair<Time, Time>> times;  ///< What each solution covers, in order.
   /// [time][channel][antenna][feed]: what the instrument multiplies voltages by. NaN is flagged.
   std::vector<cf32> gains;
-  /// If so, the real parts of `gains` are delays, and a gain is exp(2 pi i f delay).
+  /// If so, the two parts of each of `gains` add up to a delay, and a gain is exp(2 pi i f delay).
   bool holds_delays = false;
   std::string units;  ///< Of calibrated visibilities, if it says; like the next.
   std::string pol_convention;

@@ -73,8 +73,10 @@ Vector3 interpolate(const Motion& motion, Time time) {
   const std::vector<Motion::Row>& rows = motion.rows;
   const std::int64_t count = std::ssize(rows);
   if (count == 1) return vector_of(motion, rows[0]);
-  time = std::clamp(time, rows[0].time.plus(rows[0].time.seconds_since(rows[1].time)),
-                    rows.back().time.plus(rows.back().time.seconds_since(rows[count - 2].time)));
+  constexpr double further_s = 10;
+  time = std::clamp(
+      time, rows[0].time.plus(rows[0].time.seconds_since(rows[1].time) - further_s),
+      rows.back().time.plus(rows.back().time.seconds_since(rows[count - 2].time) + further_s));
   const std::int64_t used = std::min<std::int64_t>(count, 4);
   const std::int64_t after =
       std::ranges::upper_bound(rows, time, {}, &Motion::Row::time) - rows.begin();

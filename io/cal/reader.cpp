@@ -96,7 +96,10 @@ GainTable read_gain_table(const std::string& path) {
   const bool divides = stored.convention == "divide";
   // pyuvdata divides by G1 conj(G2), and its G for a delay is exp(-2 pi i f delay).
   const auto gain_of = [&](cf64 value) {
-    if (table.holds_delays) return divides ? value : -value;
+    if (table.holds_delays) {
+      const double delay_s = divides ? value.real() : -value.real();
+      return cf64(delay_s, delay_s - static_cast<float>(delay_s));
+    }
     return divides ? std::conj(value) : 1.0 / std::conj(value);
   };
   for (const std::size_t time : order) {

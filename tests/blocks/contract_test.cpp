@@ -21,8 +21,10 @@ struct Case {
 };
 
 const char* const visibilities = "{block: correlate, integration: 8 samples}";
-const char* const of_a_source = "[{block: map, expression: x + 8}, {block: correlate, integration: 8 samples}]";
-const char* const gains = "[{block: map, expression: x + 8}, {block: correlate, integration: 8 samples}, {block: solve}]";
+const char* const of_a_source =
+    "[{block: map, expression: x + 8}, {block: correlate, integration: 8 samples}]";
+const char* const gains =
+    "[{block: map, expression: x + 8}, {block: correlate, integration: 8 samples}, {block: solve}]";
 const char* const powers = "[{block: detect, mode: intensity}, {block: reduce, axes: [antenna]}]";
 const char* const integers = "{block: quantize}";
 const char* const bytes = "[{block: map, expression: 30 * abs2(x)}, {block: convert, dtype: u8}]";
@@ -82,7 +84,7 @@ const std::vector<Case> cases = {
     {"share", ""},
     {"solve", ", integration: 8 samples", of_a_source},
     {"solve", ", integration: 8 samples, type: delay", of_a_source},
-    {"steer", ", set: map.scalars.c}, {block: map, input: input, expression: x + 0 * c, scalars: {c: 1}", "{block: reduce, axes: [channel, antenna, pol]}"},
+    {"steer", ", set: map.scalars.c}, {block: map, input: play, expression: x + 0 * c, scalars: {c: 1}", "{block: reduce, axes: [channel, antenna, pol]}"},
     {"throttle", ", speed: 1e6"},
     {"transpose", ", axes: [pol, antenna, channel]"},
     {"unpack", ", bits: 4", bytes},
@@ -159,8 +161,9 @@ TEST_P(Contract, IsKeptByEveryRegisteredBlock) {
   for (auto [kind, settings, before, reader] : cases) {
     if (const auto at = settings.find("SINK"); at != std::string::npos)
       settings.replace(at, 4, sink.text);
-    if (const auto at = settings.find("FOLDER"); at != std::string::npos) settings.replace(at, 6, tables.path());
-    expect_kept(concat("{block: ", kind, settings, "}"), input_of(before), device(), reader);
+    if (const auto at = settings.find("FOLDER"); at != std::string::npos)
+      settings.replace(at, 6, tables.path());
+    expect_kept(concat("[{block: ", kind, settings, "}]"), input_of(before), device(), reader);
     checked.insert(kind);
   }
   const TempFolder folder;

@@ -10,12 +10,17 @@ import time
 import warnings
 from pathlib import Path
 
+import h5py
 import numpy as np
 import pytest
+from astropy.coordinates import EarthLocation
+from astropy.utils import data as downloads
+from astropy.utils import iers
 from pyuvdata import UVCal, UVData
 from pyuvdata.utils import uvcalibrate
 from visibilities import START, describe, layout, load, measured, noise, random_gains, referred, source_of
 
+downloads.conf.allow_internet = iers.conf.auto_download = False
 pytestmark = pytest.mark.filterwarnings("ignore")
 
 HERA = "calibration/zen.2458098.43124.downsample"
@@ -48,7 +53,8 @@ def assert_same(found, expected):
 
 
 @pytest.fixture
-def hera(data):
+def hera(data, monkeypatch):
+    monkeypatch.setattr(EarthLocation, "get_site_names", list)  # It would download them.
     visibilities = UVData.from_file(data / f"{HERA}.uvh5")
     table = UVCal.from_file(data / f"{HERA}.omni.calfits")
     names = dict(zip(visibilities.telescope.antenna_numbers, visibilities.telescope.antenna_names, strict=True))
@@ -165,8 +171,6 @@ def test_real_calibrators_reach_their_coherence(fringe, data, device, name, prod
 
 
 def test_gains_agree_with_dp3s_gaincal(fringe):
-    import h5py
-
     rng, count, frequencies = np.random.default_rng(1), 12, 150e6 + 1e5 * np.arange(3)
     values = measured(np.ones((3, 78)), random_gains(rng, (3, count, 2)))
     source = source_of(fringe, values + 0.2 * noise(rng, (2, *values.shape)), frequencies)
@@ -241,6 +245,6 @@ def test_ska_low_is_calibrated_on_the_sun_and_then_shows_the_galactic_centre(fri
         north, east = np.unravel_index(np.nanargmax(image), image.shape)
         return np.array([east - 128, north - 128]) / 128, np.nanmax(image) / np.nanstd(image)
 
-    assert peak("scrambled")[1] < 6
+    assert peak("scrambled")[1] < peak("calibrated")[1] / 3
     assert np.hypot(*(peak("calibrated")[0] - [-0.028, 0.151])) < 0.01
     assert np.hypot(*(peak("left")[0] - [0.52, -0.12])) < 0.03

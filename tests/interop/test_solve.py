@@ -192,6 +192,18 @@ def test_noise_is_not_taken_for_a_solution(fringe, device, count, kind):
     assert (found.weights > 0).sum() == 0
 
 
+@pytest.mark.parametrize("kind", ["gain", "phase", "delay"])
+def test_an_antenna_that_sees_no_sky_is_flagged_beside_a_bright_source(fringe, device, kind):
+    blocks = [
+        {"block": "simulate", "channels": 16, "sample_rate": 1e3, "center_frequency": 15e7, "duration": "0.2 s", "noise": 0.1,
+         "sources": SOURCES[:1], "gains": {}, "faults": [{"kind": "incoherent", "antenna": "A4"}]},
+        {"block": "correlate"},
+        {"block": "solve", "sources": SOURCES[:1], "type": kind},
+    ]  # fmt: skip
+    weights = through(fringe, layout(9), blocks, device).weights
+    assert (weights[:, :, 4] < 0).all() and (np.delete(weights, 4, axis=2) == 1).all()
+
+
 def test_another_antenna_takes_over_from_the_reference_without_a_jump(fringe, device):
     positions, _, gains, values = observed(8, frames=4)
     values[1:3, :, baselines_of(0, 8)] = 0
@@ -229,7 +241,7 @@ blocks:
     fringe.run(f"""
 telescope: {{location: {{latitude: 52.9 deg, longitude: 6.9 deg}}, antennas: {fringe.configs}/demo-antennas.csv}}
 blocks:
-  - {{block: simulate, channels: 16, sample_rate: 1 MHz, center_frequency: 150 MHz, duration: 300 samples,
+  - {{block: simulate, channels: 32, sample_rate: 200 kHz, center_frequency: 150 MHz, duration: 300 samples,
      sources: [{{l: 0.1, m: 0.2}}], gains: {{delay: 100 ns}}}}
   - {{block: write_hdf5, path: voltages.h5}}""")
     fringe.run(pipeline, device=device)

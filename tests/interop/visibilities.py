@@ -62,6 +62,7 @@ def source_of(fringe, values, frequencies, name="in.h5", **more):
         "path": name,
         "axes": ["time", "channel", "baseline", "product"],
         "products": ["XX", "XY", "YX", "YY"],
+        "conjugate": False,
         "start_time": START,
         "sample_rate": 1,
         "frequencies": list(map(float, frequencies)),

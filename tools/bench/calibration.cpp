@@ -46,7 +46,8 @@ class FirstChannel : public Block {
   void process(Step& step) override {
     if (step.first_frame(in_) > 0) return;
     values_.resize(in_.spec().stride("channel"));
-    executor().copy(values_.data(), step.read(in_).data(), std::ssize(values_) * size_of(DType::cf32));
+    executor().copy(values_.data(), step.read(in_).data(),
+                    std::ssize(values_) * size_of(DType::cf32));
     executor().synchronize();
   }
 
@@ -71,11 +72,14 @@ struct Observed {
     spec.axes = {{"channel", channels}, {"baseline", std::ssize(spec.baselines)}, {"product", 4}};
     std::minstd_rand random(1);
     std::uniform_real_distribution<float> even(-1, 1);
-    while (std::ssize(gains) < 2L * antennas) gains.push_back(std::polar(1 + (0.3F * even(random)), 3.14F * even(random)));
+    while (std::ssize(gains) < 2L * antennas)
+      gains.push_back(std::polar(1 + (0.3F * even(random)), 3.14F * even(random)));
     values.reserve(spec.elements());
     for (const auto [a, b] : spec.baselines) {
       for (int product = 0; product < 4; ++product) {
-        const cf32 sky = product % 3 == 0 ? std::conj(gains[(2 * a) + (product / 3)]) * gains[(2 * b) + (product / 3)] : 0;
+        const cf32 sky = product % 3 == 0 ? std::conj(gains[(2 * a) + (product / 3)]) *
+                                                gains[(2 * b) + (product / 3)]
+                                          : 0;
         values.push_back(sky + (1.22F * cf32(even(random), even(random))));
       }
     }
@@ -87,19 +91,26 @@ struct Observed {
   }
 
   /// Returns the milliseconds for a frame, and the first channel of what the block gives.
-  std::pair<double, std::vector<cf32>> through(const Context& context, const std::string& block) const {
+  std::pair<double, std::vector<cf32>> through(const Context& context,
+                                               const std::string& block) const {
     std::vector<cf32> first;
     Description description = Description::parse(concat("blocks: [", block, "]"));
     const std::string name = description.blocks[0].kind;
-    description.blocks.insert(description.blocks.begin(), {"source", {}, [this] { return std::make_unique<SameFrame>(spec, values); }});
-    description.blocks.push_back({"check", {}, [&] { return std::make_unique<FirstChannel>(first); }});
+    description.blocks.insert(
+        description.blocks.begin(),
+        {"source", {}, [this] { return std::make_unique<SameFrame>(spec, values); }});
+    description.blocks.push_back(
+        {"check", {}, [&] { return std::make_unique<FirstChannel>(first); }});
     Pipeline pipeline(description, {context.device.text()});
     const Report report = steady_state(pipeline, name, context.quick ? 0.05 : 1);
-    return {1e3 * report.elapsed_s / static_cast<double>(std::max<std::int64_t>(1, report.block(name).frames)), first};
+    return {1e3 * report.elapsed_s /
+                static_cast<double>(std::max<std::int64_t>(1, report.block(name).frames)),
+            first};
   }
 };
 
-Row row_of(Context& context, const std::string& name, const Observed& observed, double milliseconds) {
+Row row_of(Context& context, const std::string& name, const Observed& observed,
+           double milliseconds) {
   return {.name = name,
           .value = milliseconds,
           .unit = "ms",
@@ -111,8 +122,10 @@ void time_solve(Context& context, const std::string& name, const Observed& obser
   const auto [milliseconds, found] = observed.through(context, "{block: solve}");
   const auto antennas = static_cast<double>(found.size()) / 2;
   for (std::size_t input = 0; input < found.size(); ++input) {
-    const cf32 expected = observed.gains[input] * std::polar(1.0F, -std::arg(observed.gains[input % 2]));
-    if (!(std::abs(found[input] - expected) < 7 / std::sqrt(antennas))) throw Error(name, ": the gain of input ", input, " is wrong");
+    const cf32 expected =
+        observed.gains[input] * std::polar(1.0F, -std::arg(observed.gains[input % 2]));
+    if (!(std::abs(found[input] - expected) < 7 / std::sqrt(antennas)))
+      throw Error(name, ": the gain of input ", input, " is wrong");
   }
   context.report(row_of(context, name, observed, milliseconds));
 }
@@ -126,16 +139,20 @@ void time_predict(Context& context, const std::string& name, const Observed& obs
     directions.push_back({l, m, std::sqrt(1 - (l * l) - (m * m))});
     sources.push_back(concat("{l: ", l, ", m: ", m, "}"));
   }
-  const auto [milliseconds, found] = observed.through(context, concat("{block: predict, sources: [", join(sources), "]}"));
+  const auto [milliseconds, found] =
+      observed.through(context, concat("{block: predict, sources: [", join(sources), "]}"));
   const Spec& spec = observed.spec;
   for (std::size_t index = 0; index < spec.baselines.size(); index += 7) {
     const auto [a, b] = spec.baselines[index];
     cf64 expected = 0;
     for (const Vector3& toward : directions) {
-      const double path_m = dot(spec.telescope->antennas[b].enu_m, toward) - dot(spec.telescope->antennas[a].enu_m, toward);
-      expected += std::polar(1.0, 2 * std::numbers::pi * path_m * spec.band->frequencies_hz[0] / speed_of_light_m_s);
+      const double path_m = dot(spec.telescope->antennas[b].enu_m, toward) -
+                            dot(spec.telescope->antennas[a].enu_m, toward);
+      expected += std::polar(
+          1.0, 2 * std::numbers::pi * path_m * spec.band->frequencies_hz[0] / speed_of_light_m_s);
     }
-    if (!(std::abs(cf64(found[4 * index]) - expected) < 1e-3)) throw Error(name, ": baseline ", index, " is wrong");
+    if (!(std::abs(cf64(found[4 * index]) - expected) < 1e-3))
+      throw Error(name, ": baseline ", index, " is wrong");
   }
   context.report(row_of(context, name, observed, milliseconds));
 }
@@ -154,6 +171,7 @@ void calibration(Context& context) {
 
 }  // namespace
 
-FRINGE_BENCHMARK(calibration, "calibration", "Solving for gains from cold, and predicting point sources");
+FRINGE_BENCHMARK(calibration, "calibration",
+                 "Solving for gains from cold, and predicting point sources");
 
 }  // namespace fringe::bench

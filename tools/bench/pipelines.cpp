@@ -100,7 +100,8 @@ class MiddlePixel : public Block {
  private:
   void plan() override { prefer_gulp(1); }
   void process(Step& step) override {
-    if (step.weights(in_).at(0, 0) > 0.5) value_ = step.read(in_)[in_.spec().size("l") * (in_.spec().size("m") + 1) / 2];
+    if (step.weights(in_).at(0, 0) > 0.5)
+      value_ = step.read(in_)[in_.spec().size("l") * (in_.spec().size("m") + 1) / 2];
   }
 
   Input<float> in_{this};
@@ -110,8 +111,10 @@ class MiddlePixel : public Block {
 /// x-352.yaml with random gains, which a loop takes out, and an image of each integration.
 Report measure_self_calibration(const Context& context) {
   const int antennas = context.quick ? 8 : 352;
-  Description description = example(x_engine.file, {"duration=1e6 s", concat("antennas=", antennas), "simulate.gains={}",
-                                                    "simulate.sources=[{l: 0, m: 0}]", concat("simulate.channels=", context.quick ? 2 : 192)});
+  Description description =
+      example(x_engine.file, {"duration=1e6 s", concat("antennas=", antennas), "simulate.gains={}",
+                              "simulate.sources=[{l: 0, m: 0}]",
+                              concat("simulate.channels=", context.quick ? 2 : 192)});
   description.telescope = spiral_array(antennas, 200);
   description.blocks.pop_back();
   const Description later = Description::parse(concat(R"(blocks:
@@ -119,13 +122,15 @@ Report measure_self_calibration(const Context& context) {
     - {block: calibrate}
     - {block: solve, sources: [{l: 0, m: 0}]}
     - {block: steer, set: calibrate.solutions, latency: 2 s}
-    - {block: image, input: calibrate, size: )", context.quick ? 32 : 1024, "}"));
+    - {block: image, input: calibrate, size: )",
+                                                      context.quick ? 32 : 1024, "}"));
   description.blocks.insert(description.blocks.end(), later.blocks.begin(), later.blocks.end());
   double flux = 0;
   description.blocks.push_back({"check", {}, [&] { return std::make_unique<MiddlePixel>(flux); }});
   Pipeline pipeline(description, {context.device.text()});
   Report report = steady_state(pipeline, "image", context.quick ? 0.05 : 1.5, [] {}, 6);
-  if (!(std::abs(flux - 1) < 0.02)) throw Error("the calibrated image shows a flux of ", flux, ", not 1");
+  if (!(std::abs(flux - 1) < 0.02))
+    throw Error("the calibrated image shows a flux of ", flux, ", not 1");
   return report;
 }
 
@@ -143,10 +148,12 @@ void bench_pipelines(Context& context) {
     }
     context.report(row);
   }
-  if (Row row{concat(x_engine.file, " self-calibrated and imaged"), 0, "Gb/s"}; (context.device.is_gpu() || context.quick) && context.wants(row.name)) {
+  if (Row row{concat(x_engine.file, " self-calibrated and imaged"), 0, "Gb/s"};
+      (context.device.is_gpu() || context.quick) && context.wants(row.name)) {
     const Report report = measure_self_calibration(context);
     row.value = rate(report);
-    for (const char* block : {"correlate", "flag", "calibrate", "solve", "image"}) row.extra[concat(block, "_busy")] = report.block(block).busy_s / report.elapsed_s;
+    for (const char* block : {"correlate", "flag", "calibrate", "solve", "image"})
+      row.extra[concat(block, "_busy")] = report.block(block).busy_s / report.elapsed_s;
     if (context.device.is_gpu()) {
       row.ceiling_name = "host to device";
       row.ceiling = link_gigabits_per_s(context);

@@ -1,8 +1,8 @@
 #include "tools/bench/running.h"
 
-#include <numbers>
 #include <cmath>
 #include <map>
+#include <numbers>
 
 namespace fringe::bench {
 
@@ -19,8 +19,10 @@ std::shared_ptr<const Telescope> spiral_array(int antennas, double across_m) {
   for (int n = 0; n < antennas; ++n) {
     const double east = std::sqrt((n + 0.5) / 256) * std::cos(2.39996323 * n);
     const double north = std::sqrt((n + 0.5) / 256) * std::sin(2.39996323 * n);
-    telescope.antennas.push_back(
-        {concat(n), n, {across_m / 2 * east, across_m / 2 * north, 0.1 * std::sin(1.5 * east) * std::cos(north)}});
+    telescope.antennas.push_back({concat(n),
+                                  n,
+                                  {across_m / 2 * east, across_m / 2 * north,
+                                   0.1 * std::sin(1.5 * east) * std::cos(north)}});
   }
   return std::make_shared<Telescope>(telescope);
 }

@@ -1,8 +1,8 @@
 #include "blocks/sources/simulate/instrument.h"
 
-#include <span>
 #include <limits>
 #include <numbers>
+#include <span>
 
 namespace fringe {
 namespace simulate {

@@ -23,7 +23,8 @@ class FindPeaks : public Block {
   }
   void prepare() override {
     while (copies_.size() < Step::most_deferred) {
-      copies_.emplace_back(device().is_gpu() ? Space::pinned : Space::host, gulp() * in_.spec().elements());
+      copies_.emplace_back(device().is_gpu() ? Space::pinned : Space::host,
+                           gulp() * in_.spec().elements());
     }
   }
   void process(Step& step) override {
@@ -55,7 +56,8 @@ class Latest : public Block {
     const std::int64_t bytes = in_.spec().bytes();
     for (std::int64_t n = 0; n < step.frames(in_); ++n) {
       std::byte* to = &step.write_bytes(out_)[n * bytes];
-      step.frames(slow_) > 0 ? executor().copy(to, step.read(slow_).data(), bytes) : executor().zero(to, bytes);
+      step.frames(slow_) > 0 ? executor().copy(to, step.read(slow_).data(), bytes)
+                             : executor().zero(to, bytes);
     }
   }
 };
