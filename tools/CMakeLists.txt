@@ -3,7 +3,8 @@ find_package(nlohmann_json REQUIRED)
 
 add_executable(fringe)
 fringe_sources(fringe cli)
-fringe_may_include(fringe core/block/state.h core/device/gpu.h core/files core/ranks core/stream
+target_compile_options(fringe PRIVATE -fPIC)  # The Python module has its objects too.
+fringe_may_include(fringe core/block/scripts.h core/block/state.h core/device/gpu.h core/files core/ranks core/stream
                    core/text io pipelines/commands.h)
 fringe_embed(fringe new_block.inc cli/new_block/*.in)
 # The commit has a file of its own, so that a new one compiles nothing else.
@@ -15,7 +16,9 @@ target_sources(fringe PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/commit.cpp)
 add_executable(fringe-bench)
 fringe_sources(fringe-bench bench)
 fringe_may_include(fringe-bench blocks core/device/gpu.h core/ranks core/stream core/text io
-                   pipelines/commands.h tools/cli/exit_status.h tools/cli/program.h)
+                   pipelines/commands.h tools/cli/exit_status.h tools/cli/program.h
+                   core/block/scripts.h tools/cli/python.h)
+target_sources(fringe-bench PRIVATE cli/python.cpp)
 # cuFFT and FFTW are for the filter bank's baseline.
 target_link_libraries(fringe-bench PRIVATE Fringe::kit PkgConfig::FFTW ${CMAKE_DL_LIBS}
                       $<TARGET_NAME_IF_EXISTS:CUDA::cudart> $<TARGET_NAME_IF_EXISTS:CUDA::cufft>)

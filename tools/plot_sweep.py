@@ -15,8 +15,7 @@ def plot(rows: list[dict[str, str]], path: str) -> None:
 
     def rate_at(milliseconds: str) -> list[float]:
         return [
-            float(row["TOp/s"]) * float(row["value"]) / float(row[milliseconds])
-            for row in rows
+            float(row["TOp/s"]) * float(row["value"]) / float(row[milliseconds]) for row in rows
         ]
 
     figure = Figure(figsize=(9, 3.4), layout="constrained")

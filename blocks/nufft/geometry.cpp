@@ -94,6 +94,15 @@ Geometry choose_geometry(const std::vector<std::int64_t>& modes, std::int64_t po
   return best;
 }
 
+template <class Real>
+Geometry plain_grid(const std::vector<std::int64_t>& cells, double tolerance) {
+  Geometry geometry{.dimensions = static_cast<int>(cells.size()), .fourier = false};
+  std::ranges::copy(cells, geometry.cells.end() - geometry.dimensions);
+  geometry.modes = geometry.cells;
+  geometry.width = choose_width<Real>(geometry.dimensions, tolerance);
+  return geometry;
+}
+
 void check_grid_size(const std::array<double, 3>& cells) {
   constexpr double longest = 1 << 30;
   constexpr double largest = 16 * longest;
@@ -112,6 +121,8 @@ void refuse_not_finite(const char* what, const PointList& points, std::int64_t i
               " is not finite; remove it, or give it a finite position");
 }
 
+template Geometry plain_grid<float>(const std::vector<std::int64_t>&, double);
+template Geometry plain_grid<double>(const std::vector<std::int64_t>&, double);
 template int choose_width<float>(int, double);
 template int choose_width<double>(int, double);
 template Geometry choose_geometry<float>(const std::vector<std::int64_t>&, std::int64_t, double,

@@ -41,6 +41,10 @@ template <class Real>
 Geometry choose_geometry(const std::vector<std::int64_t>& modes, std::int64_t points,
                          double tolerance, Device device);
 
+/// The caller's own grid, with no FFT.
+template <class Real>
+Geometry plain_grid(const std::vector<std::int64_t>& cells, double tolerance);
+
 /// The narrowest window that meets `tolerance` at twofold upsampling, or else the widest.
 template <class Real>
 int choose_width(int dimensions, double tolerance);

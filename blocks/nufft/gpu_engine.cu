@@ -11,6 +11,7 @@
 namespace fringe {
 FRINGE_FOR_EACH_IN_BOTH_PRECISIONS(nufft::ApplyPhaseFactors);
 FRINGE_FOR_EACH_IN_BOTH_PRECISIONS(nufft::KeepValidPoints);
+FRINGE_FOR_EACH_IN_BOTH_PRECISIONS(nufft::RollModes);
 }  // namespace fringe
 
 namespace fringe::nufft {

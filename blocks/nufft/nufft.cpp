@@ -1,5 +1,6 @@
 // The block `nufft`: describes the axes, and hands each step to a NufftPlan (plan.cpp).
 #include <cmath>
+#include <numbers>
 #include <variant>
 
 #include "blocks/kit/axis_block.h"
@@ -30,6 +31,13 @@ class Nufft : public Block {
                            1e-6};
   Param<std::optional<int>> sign_{this, "sign",
                                   "Of the exponent, +1 or -1; by default -1 for type 2, else +1"};
+  Choice mode_order_{this,
+                     "mode_order",
+                     "Modes ascend from -N/2, or start at 0 as an FFT's do",
+                     {"ascending", "fft"}};
+  Param<bool> grid_only_{this, "grid_only",
+                         "Only spread onto a grid of the size 'modes', or interpolate from one",
+                         false};
   Input<> in_{this, "in",
               "cf32 or cf64; the last axes are transformed, and the others are a batch"};
   Input<> stream_{this, "points", "[count, dimensions] for each frame of 'in'", {.absent = true}};
@@ -107,6 +115,12 @@ class Nufft : public Block {
       Axis& axis = axes.emplace_back(Axis{concat("mode", axes.size()), size});
       if (size > most_labelled_modes) continue;
       for (std::int64_t k = -(size / 2); k < size - (size / 2); ++k) axis.coordinates.push_back(k);
+      if (options_.mode_order == ModeOrder::fft)
+        std::ranges::rotate(axis.coordinates, axis.coordinates.begin() + (size / 2));
+      if (!*grid_only_) continue;
+      axis.name = concat("cell", axes.size() - 1);
+      axis.unit = "rad";
+      for (double& place : axis.coordinates) place *= 2 * std::numbers::pi / size;
     }
     return axes;
   }
@@ -119,6 +133,8 @@ class Nufft : public Block {
     const auto [count, dimensions] = measure_points();
     point_count_ = count;
     options_ = {*type_, modes_->value_or(Sizes()), dimensions, *tolerance_, *sign_};
+    options_.mode_order = mode_order_.as<ModeOrder>();
+    options_.grid_only = *grid_only_;
     modes_.require(*type_ == 3 || !modes_->has_value() || std::ssize(options_.modes) == dimensions,
                    "must have a size for each of the points' ", dimensions, " dimensions");
 

@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "blocks/nufft/engine.h"
+#include "blocks/nufft/point_kernels.h"
 #include "blocks/nufft/type3.h"
 #include "fringe/error.h"
 #include "fringe/nufft.h"
@@ -44,8 +45,14 @@ class HostPoints {
   PointList shape_;
 };
 
+// The engines' modes ascend, and their grids start at 0 as an FFT's do.
+static bool rolls(const NufftOptions& options) {
+  return options.grid_only != (options.mode_order == ModeOrder::fft);
+}
+
 }  // namespace nufft
 
+using nufft::rolls;
 using nufft::HostPoints;
 using nufft::PointList;
 
@@ -87,9 +94,12 @@ class NufftPlan<Real>::State {
       scales_.upload(executor_, scales);
       list.scales = scales_.data();
     }
-    const nufft::Geometry geometry = nufft::choose_geometry<Real>(
-        options_.modes, points_, options_.tolerance, executor_.device());
+    const nufft::Geometry geometry =
+        options_.grid_only ? nufft::plain_grid<Real>(options_.modes, options_.tolerance)
+                           : nufft::choose_geometry<Real>(options_.modes, points_,
+                                                          options_.tolerance, executor_.device());
     engine_.prepare(executor_, geometry, {0, sets, options_.batch});
+    if (rolls(options_)) nufft::reserve(rolled_, executor_, sets * options_.batch * modes_);
     engine_->set_points(list_ = list);
     ready_ = true;
   }
@@ -178,11 +188,31 @@ class NufftPlan<Real>::State {
       type3_->adjoint(from, to, batch);
     } else if (type3_) {
       type3_->execute(from, to, batch);
-    } else if ((options_.type == 1) != adjoint) {
-      engine_->to_modes(from, to, batch, sign);
+    } else if (!rolls(options_)) {
+      (options_.type == 1) != adjoint ? engine_->to_modes(from, to, batch, sign)
+                                      : engine_->to_points(from, to, batch, sign);
     } else {
-      engine_->to_points(from, to, batch, sign);
+      nufft::reserve(rolled_, executor_, batch.size() * modes_);
+      if ((options_.type == 1) != adjoint) {
+        engine_->to_modes(from, rolled_.data(), batch, sign);
+        roll(rolled_.data(), to, batch.size(), options_.mode_order == ModeOrder::fft);
+      } else {
+        roll(from, rolled_.data(), batch.size(), options_.mode_order != ModeOrder::fft);
+        engine_->to_points(rolled_.data(), to, batch, sign);
+      }
     }
+  }
+
+  void roll(const Element* from, Element* to, std::int64_t transforms, bool to_fft_order) {
+    nufft::RollModes<Real> work{reinterpret_cast<const Complex<Real>*>(from),
+                                reinterpret_cast<Complex<Real>*>(to),
+                                {1, 1, 1},
+                                {}};
+    for (int axis = 3 - dimensions_; axis < 3; ++axis) {
+      const std::int64_t size = work.sizes[axis] = options_.modes[axis - 3 + dimensions_];
+      work.shifts[axis] = to_fft_order ? size / 2 : size - (size / 2);
+    }
+    for_each(executor_, {transforms * work.sizes[0], work.sizes[1], work.sizes[2]}, work);
   }
 
   bool needs_staging([[maybe_unused]] const void* address) const {
@@ -212,6 +242,7 @@ class NufftPlan<Real>::State {
   std::optional<HostPoints> host_points_;
   std::optional<HostPoints> host_targets_;
   Buffer<double> scales_;
+  Buffer<Element> rolled_;
   Buffer<std::byte> staged_input_;
   Buffer<Element> staged_output_;
 };
@@ -220,12 +251,33 @@ template <class Real>
 std::int64_t NufftPlan<Real>::grid_bytes(Device device, const NufftOptions& options,
                                          std::int64_t points, std::int64_t sets) {
   if (options.type == 3) return 0;
+  std::int64_t rolled_bytes = rolls(options) ? options.batch * sets * sizeof(Element) : 0;
+  for (const std::int64_t size : options.modes) rolled_bytes *= size;
+  if (options.grid_only) return rolled_bytes;
   const nufft::Geometry geometry =
       nufft::choose_geometry<Real>(options.modes, points, options.tolerance, device);
   const std::int64_t bytes = nufft::volume(geometry.cells) * std::int64_t{sizeof(Element)};
   const std::int64_t most =
       device.is_gpu() ? nufft::most_gpu_grid_bytes / bytes : available_cores();
-  return bytes * std::max<std::int64_t>(1, std::min(most, options.batch * sets));
+  return rolled_bytes + (bytes * std::max<std::int64_t>(1, std::min(most, options.batch * sets)));
+}
+
+template <class Real>
+std::vector<double> NufftPlan<Real>::kernel_transform(const NufftOptions& options,
+                                                      std::span<const double> radians_per_cell) {
+  check(options);
+  if (!options.grid_only) throw ConfigError("only a plan with 'grid_only' leaves its kernel in");
+  const nufft::Geometry geometry = nufft::plain_grid<Real>(options.modes, options.tolerance);
+  const nufft::Window window(geometry.width, geometry.upsampling);
+  std::vector<double> values;
+  for (const double radians : radians_per_cell) {
+    if (!(std::abs(radians) <= std::numbers::pi / 2 * (1 + 1e-9))) {
+      throw Error("the kernel serves up to pi / 2 radians per cell, not ", radians,
+                  "; make the grid twice as fine as the modes need");
+    }
+    values.push_back(window.transform(radians));
+  }
+  return values;
 }
 
 template <class Real>
@@ -236,6 +288,9 @@ void NufftPlan<Real>::check(const NufftOptions& options) {
   const std::int64_t axes = std::ssize(options.modes);
   if (options.type == 3) {
     if (axes != 0) throw ConfigError("a NUFFT of type 3 has targets, not modes");
+    if (options.grid_only || options.mode_order != ModeOrder::ascending) {
+      throw ConfigError("'grid_only' and 'mode_order' are for types 1 and 2, which have modes");
+    }
     if (options.dimensions < 1 || options.dimensions > 3) {
       throw ConfigError("a NUFFT has 1, 2 or 3 dimensions, not ", options.dimensions);
     }
@@ -265,6 +320,12 @@ void NufftPlan<Real>::check(const NufftOptions& options) {
     throw ConfigError("a tolerance of ", options.tolerance, " is beyond ",
                       single ? "single" : "double", " precision; ask for ", finest, " or more",
                       single ? ", or use double precision (cf64)" : "");
+  }
+  if (!options.grid_only) return;
+  const int width = nufft::plain_grid<Real>(options.modes, options.tolerance).width;
+  if (std::ranges::min(options.modes) < 2 * width) {
+    throw ConfigError("at this tolerance a point covers ", width, " cells, so each axis of the ",
+                      "grid needs at least ", 2 * width);
   }
 }
 

@@ -26,6 +26,26 @@ struct ApplyPhaseFactors {
   }
 };
 
+/// Over {transforms * planes, rows, columns}: rolls each axis of the modes, to change their order.
+template <class Real>
+struct RollModes {
+  const Complex<Real>* from;
+  Complex<Real>* to;
+  std::int64_t sizes[3];
+  std::int64_t shifts[3];  ///< Where in `from` index 0 of `to` lies.
+
+  FRINGE_HOST_DEVICE void operator()(std::int64_t sheet, int row, int column) const {
+    const auto rolled = [&](int axis, std::int64_t index) {
+      index += shifts[axis];
+      return index < sizes[axis] ? index : index - sizes[axis];
+    };
+    const std::int64_t plane = divide(sheet, sizes[0]).rest;
+    const std::int64_t line = ((sheet - plane + rolled(0, plane)) * sizes[1]) + rolled(1, row);
+    to[(((sheet * sizes[1]) + row) * sizes[2]) + column] =
+        from[(line * sizes[2]) + rolled(2, column)];
+  }
+};
+
 /// Over a span of streamed points: copies them, with 0 for a flagged one, which may hold anything.
 template <class Real>
 struct KeepValidPoints {

@@ -18,17 +18,19 @@ class Propagate : public AxisBlock {
  private:
   Choice method_{this,
                  "method",
-                 "Exact on the same grid, or by one FFT onto a grid of another extent",
-                 {"angular_spectrum", "fresnel", "fraunhofer"}};
+                 "Exact on the same grid; by one FFT onto another; nearly exact onto a wider one; or along a tilted beam",
+                 {"angular_spectrum", "fresnel", "fraunhofer", "scalable", "shifted"}};
   Param<Value> distance_{this, "distance",
                          "A length, negative for backwards; a list adds the axis 'plane'", live};
-  Param<Length> wavelength_{this, "wavelength", "In the medium", live};
+  Param<Value> wavelength_{this, "wavelength", "A length, in the medium; a list goes with the axis 'wavelength', which it adds if need be", live};
+  Param<std::vector<Angle>> tilt_{this, "tilt", "Shifted: the beam's angle towards each of the field's axes", {}, live};
   Param<std::optional<std::vector<Length>>> extent_{
       this, "extent",
       "The width of the field before it travels, or one for each axis; by default from the axes' "
       "coordinates"};
   Param<bool> adjoint_{this, "adjoint", "Applies the conjugate transpose, which sums the planes",
                        false};
+  Param<bool> sum_wavelengths_{this, "sum_wavelengths", "Whether the adjoint sums a list of wavelengths, or keeps a field for each", true};
   Param<bool> padding_{this, "padding",
                        "Angular spectrum: pads to twice the size, so that no light wraps round",
                        true};
@@ -42,19 +44,14 @@ class Propagate : public AxisBlock {
   void plan() override {
     in_.require_types({DType::cf32, DType::f32, DType::cf64, DType::f64});
     AxisGroup input = choose(2, 2);
-    options_ = {.shape = input.chosen_sizes(),
-                .wavelength_m = wavelength_->m,
-                .method = method_.as<PropagationMethod>(),
-                .padded = *padding_,
-                .band_limited = *band_limit_};
-    for (const Length distance : parse<std::vector<Length>>(*distance_))
-      options_.distances_m.push_back(distance.m);
+    read_options(input);
     plan_extent(input);
     // The same numbers come in the order of memory, with no copy.
     if (!std::ranges::is_sorted(input.chosen)) {
       std::ranges::reverse(input.chosen);
       std::ranges::reverse(options_.shape);
       std::ranges::reverse(options_.extent_m);
+      std::ranges::reverse(options_.tilt_rad);
     }
     // Once, so that a distance that is swept does not fill the log.
     if (const std::string warning = options_.sampling_warning(); !warning.empty() && !warned_) {
@@ -65,25 +62,36 @@ class Propagate : public AxisBlock {
     AxisGroup output = input;
     output.dtype = is_double() ? DType::cf64 : DType::cf32;
     const std::string extent = label(output);
-    if (distance_->is_list()) *adjoint_ ? sum_planes(input, output) : add_planes(output);
+    plan_lists(input, output);
     describe(input, output.dtype, output, 0);
     out_.spec().attributes["extent"] = extent;
-    const std::int64_t field_bytes = product(options_.shape) * size_of(output.dtype);
-    const bool tables = options_.method == PropagationMethod::angular_spectrum;
-    if (!tables) return;
-    const optics::PropagationGrid grid(options_);
-    std::int64_t work_bytes = field_bytes * grid.points[1] / grid.size[1];
-    if (device().is_gpu()) {
-      const auto choice = optics::SpectrumChoice::of(device(), grid, is_double());
-      set_path(choice.text);
-      if (choice.way == optics::SpectrumChoice::Way::whole)
-        work_bytes = 2 * grid.bins() * size_of(output.dtype);
+    const auto needs = PropagationNeeds::of(device(), options_, is_double());
+    set_path(needs.path);
+    set_scratch(needs.bytes);
+  }
+
+  void read_options(const AxisGroup& input) {
+    const auto metres = [](const Value& value) {
+      std::vector<double> list;
+      for (const Length length : parse<std::vector<Length>>(value)) list.push_back(length.m);
+      return list;
+    };
+    options_ = {.shape = input.chosen_sizes(),
+                .distances_m = metres(*distance_),
+                .method = method_.as<PropagationMethod>(),
+                .padded = *padding_,
+                .band_limited = *band_limit_};
+    if (wavelength_->is_list()) {
+      options_.wavelengths_m = metres(*wavelength_);
+      wavelength_.require(!options_.wavelengths_m.empty(), "is empty");
+      const Spec& spec = in_.spec();
+      options_.field_per_wavelength =
+          *adjoint_ ? !*sum_wavelengths_
+                    : spec.find("wavelength") != nullptr || spec.frame_axis == "wavelength";
+    } else {
+      options_.wavelength_m = parse<Length>(*wavelength_).m;
     }
-    const std::int64_t fields =
-        std::min(ceil_div(device().is_gpu() ? 32 << 20 : 1 << 20, field_bytes),
-                 ceil_div(1 << 23, grid.bins()));
-    set_scratch((grid.planes * grid.bins() / 4 * size_of(output.dtype)) +
-                (std::min<std::int64_t>(grid.planes, 2) * fields * work_bytes));
+    for (const Angle angle : *tilt_) options_.tilt_rad.push_back(angle.rad);
   }
 
   void plan_extent(const AxisGroup& input) {
@@ -107,55 +115,78 @@ class Propagate : public AxisBlock {
   std::string label(AxisGroup& output) const {
     std::vector<double> extents_m = *adjoint_ ? options_.extent_m : options_.output_extent_m();
     extents_m.resize(output.chosen.size(), extents_m.back());
+    const std::vector<double> centers_m = options_.output_center_m();
     std::vector<std::string> texts;
     for (std::size_t i = 0; i < output.chosen.size(); ++i) {
       Axis& axis = output.axes[output.chosen[i]];
-      const bool same_grid = options_.method == PropagationMethod::angular_spectrum;
-      if (*extent_ || !same_grid) {
+      if (*extent_ || !keeps_extent(options_.method)) {
         axis = {axis.name, axis.size, {}, "m"};
+        const double center_m = *adjoint_ ? centers_m[i] : 0;
         for (std::int64_t j = -(axis.size / 2); j < axis.size - (axis.size / 2); ++j)
-          axis.coordinates.push_back(j * extents_m[i] / axis.size);
+          axis.coordinates.push_back((j * extents_m[i] / axis.size) + center_m);
       }
+      for (double& place_m : axis.coordinates) place_m += *adjoint_ ? -centers_m[i] : centers_m[i];
       texts.push_back(concat(extents_m[i]));
     }
     return concat("[", join(texts), "]");
   }
 
-  // For the copies, `plane` is one more chosen axis, outside the field's.
-  void add_planes(AxisGroup& output) const {
-    distance_.require(in_.spec().find("plane") == nullptr && in_.spec().frame_axis != "plane",
-                      "is a list, but the input has a 'plane' axis already; give one length, or "
-                      "'adjoint: true' to sum the planes");
-    const int first = output.chosen.front();
-    output.axes.insert(output.axes.begin() + first,
-                       {"plane", std::ssize(options_.distances_m), options_.distances_m, "m"});
+  // For the copies, the axis of a list is one more chosen axis, outside the others.
+  static void add_axis(AxisGroup& output, const Axis& axis) {
+    const int first = std::ranges::min(output.chosen);
+    output.axes.insert(output.axes.begin() + first, axis);
     for (int& place : output.chosen) ++place;
     output.chosen.insert(output.chosen.begin(), first);
   }
 
-  void sum_planes(AxisGroup& input, AxisGroup& output) {
-    const std::int64_t planes = std::ssize(options_.distances_m);
-    if (!whole_ && in_.spec().frame_axis == "plane" && in_.spec().frames) {
+  // Chooses the input's axis of a list too. The output keeps it, or has the sum along it.
+  void take_axis(AxisGroup& input, AxisGroup& output, const Axis& axis, const ParamBase& list,
+                 bool keeps) {
+    if (!whole_ && in_.spec().frame_axis == axis.name && in_.spec().frames) {
       whole_ = true;
       frames_ = *in_.spec().frames;
-      input.axes.insert(input.axes.begin(), {"plane", frames_});
-      for (int& place : input.chosen) ++place;
-    } else {
-      for (int& place : output.chosen) place -= is_before_field(input, place) ? 1 : 0;
-      std::erase_if(output.axes, [](const Axis& axis) { return axis.name == "plane"; });
+      for (AxisGroup* group : {&input, &output}) {
+        group->axes.insert(group->axes.begin(), {axis.name, frames_});
+        for (int& place : group->chosen) ++place;
+      }
     }
-    const auto plane = std::ranges::find(input.axes, "plane", &Axis::name);
-    const int place = plane - input.axes.begin();
-    distance_.require(plane != input.axes.end() && plane->size == planes &&
-                          std::ranges::count(input.chosen, place) == 0,
-                      "has ", planes, " planes, so the adjoint needs a 'plane' axis of that size ",
-                      "besides the field's; the input is ", in_.spec().shape_text());
+    const auto place_in = [&](const AxisGroup& group) {
+      return static_cast<int>(std::ranges::find(group.axes, axis.name, &Axis::name) -
+                              group.axes.begin());
+    };
+    const int place = place_in(input);
+    list.require(place < std::ssize(input.axes) && input.axes[place].size == axis.size &&
+                     std::ranges::count(input.chosen, place) == 0,
+                 "lists ", axis.size, ", so the input needs a '", axis.name,
+                 "' axis of that size besides the field's; it is ", in_.spec().shape_text());
     input.chosen.insert(input.chosen.begin(), place);
+    const int own = place_in(output);
+    if (keeps) {
+      output.axes[own] = axis;
+      output.chosen.insert(output.chosen.begin(), own);
+    } else {
+      output.axes.erase(output.axes.begin() + own);
+      for (int& other : output.chosen) other -= other > own ? 1 : 0;
+    }
   }
 
-  // Whether `plane` comes before the axis at `place`.
-  static bool is_before_field(const AxisGroup& input, int place) {
-    return std::ranges::find(input.axes, "plane", &Axis::name) < input.axes.begin() + place;
+  void plan_lists(AxisGroup& input, AxisGroup& output) {
+    const Axis planes{"plane", std::ssize(options_.distances_m), options_.distances_m, "m"};
+    if (distance_->is_list() && *adjoint_) {
+      take_axis(input, output, planes, distance_, false);
+    } else if (distance_->is_list()) {
+      distance_.require(in_.spec().find("plane") == nullptr && in_.spec().frame_axis != "plane",
+                        "is a list, but the input has a 'plane' axis already; give one length, or "
+                        "'adjoint: true' to sum the planes");
+      add_axis(output, planes);
+    }
+    if (!wavelength_->is_list()) return;
+    const Axis colours{"wavelength", std::ssize(options_.wavelengths_m), options_.wavelengths_m, "m"};
+    if (*adjoint_ || options_.field_per_wavelength) {
+      take_axis(input, output, colours, wavelength_, options_.field_per_wavelength);
+    } else {
+      add_axis(output, colours);
+    }
   }
 
   void prepare() override {
@@ -174,8 +205,8 @@ class Propagate : public AxisBlock {
   }
 
   void transform(const void* from, void* to, std::int64_t count) override {
-    const std::size_t fields = count * product(options_.shape);
-    const std::size_t planes = fields * options_.distances_m.size();
+    const std::size_t fields = count * product(options_.shape) * fields_in(options_);
+    const std::size_t planes = count * product(options_.shape) * planes_out(options_);
     with_precision(is_double(), [&]<class Real>(Real) {
       auto& plan = std::get<PropagationPlan<Real>>(plan_);
       const auto* input = static_cast<const std::complex<Real>*>(from);

@@ -2,21 +2,12 @@
 
 #include <bit>
 
-#include "blocks/kit/fft_engine.h"
 #include "blocks/kit/gpu/sheet_fft.h"
 #include "blocks/optics/propagation_kernels.h"
 #include "fringe/error.h"
 
 namespace fringe::optics {
 namespace {
-
-template <class Real>
-std::unique_ptr<Fft> make_fft(Executor& executor, const PropagationGrid& grid) {
-  return Fft::make(executor, {{grid.points[0], grid.points[1]},
-                              FftKind::complex,
-                              std::is_same_v<Real, double>,
-                              grid.batch});
-}
 
 // The angular spectrum as it is defined: pad, transform, multiply, transform back and crop.
 template <class Real>
@@ -30,19 +21,14 @@ class WholeSpectrum : public SpectrumEngine<Real> {
       : Base(executor, grid, 0, grid.bins()), fft_(make_fft<Real>(executor, grid)) {}
 
  private:
-  template <class T>
-  Sheets<T> padded(T* data) const {
-    return {data, grid_.bins(), grid_.points[0], grid_.points[1]};
-  }
-
   void transform(const Value* from, std::int64_t apart, Value* to, std::int64_t count) override {
     for_each(executor_, {count, grid_.points[0], grid_.points[1]},
-             Resize<Real>{{from, apart, grid_.size[0], grid_.size[1]}, padded(to), 1});
+             Resize<Real>{{from, apart, grid_.size[0], grid_.size[1]}, bins_at(to, grid_), 1});
     fft_->run(to, to, count, -1);
   }
   void filter(const typename Base::Filter& job, std::int64_t count) override {
     for_each(executor_, {count, grid_.points[0], grid_.points[1]},
-             ApplyTransfer<Real>{padded(job.from), padded(job.to), job.table, table_.pitch(),
+             ApplyTransfer<Real>{bins_at(job.from, grid_), bins_at(job.to, grid_), job.table, table_.pitch(),
                                  job.conjugate, job.add});
   }
   void transform_back(Value* from, Value* to, std::int64_t apart, Real factor,
@@ -50,7 +36,7 @@ class WholeSpectrum : public SpectrumEngine<Real> {
     fft_->run(from, from, count, 1);
     for_each(
         executor_, {count, grid_.size[0], grid_.size[1]},
-        Resize<Real>{padded<const Value>(from), {to, apart, grid_.size[0], grid_.size[1]}, factor});
+        Resize<Real>{bins_at<const Value>(from, grid_), {to, apart, grid_.size[0], grid_.size[1]}, factor});
   }
 
   std::unique_ptr<Fft> fft_;
@@ -108,7 +94,7 @@ class SingleTransform : public PropagationEngine<Real> {
 
  private:
   void run(const Value* from, Value* to, std::int64_t count, bool adjoint, Real factor) {
-    const Sheets<Value> result{to, grid_.samples(), grid_.size[0], grid_.size[1]};
+    const Sheets<Value> result = fields_at(to, grid_);
     const Grid cells{count, result.height, result.width};
     for_each(executor_, cells,
              ApplyFactors<Real>{from, result, (adjoint ? after_ : before_).data(), adjoint, 1});
@@ -128,7 +114,7 @@ class SingleTransform : public PropagationEngine<Real> {
 
 PropagationGrid::PropagationGrid(const PropagationOptions& options)
     : planes(std::ssize(options.distances_m)) {
-  const bool padded = options.padded && options.method == PropagationMethod::angular_spectrum;
+  const bool padded = options.padded && keeps_extent(options.method);
   const std::size_t first = 2 - options.shape.size();
   for (std::size_t i = 0; i < options.shape.size(); ++i) {
     size.at(first + i) = options.shape[i];
@@ -174,16 +160,19 @@ TransferTable<Real>::TransferTable(Executor& executor, const PropagationGrid& gr
 template <class Real>
 void TransferTable<Real>::fill(const PropagationOptions& options) {
   const PropagationGrid grid(options);
+  const bool corrects = options.method == PropagationMethod::scalable;
   for (std::int64_t plane = 0; plane < grid.planes; ++plane) {
     const double distance_m = options.distances_m[plane];
     const auto axis = [&](int index) {
       const double period_m = grid.extent_m.at(index) * grid.points.at(index) / grid.size.at(index);
-      return TransferAxis{options.wavelength_m / period_m, band_limit(grid, index, distance_m)};
+      return TransferAxis{options.wavelength_m / period_m,
+                          corrects ? period_m / (2 * std::abs(distance_m))
+                                   : band_limit(grid, index, distance_m)};
     };
     for_each(executor_, {1, rows_, pitch_},
              FillTransfer<Real>{values_.data() + (plane * rows_ * pitch_), pitch_, axis(outer_),
                                 axis(1 - outer_), distance_m / options.wavelength_m,
-                                1.0 / grid.bins(), options.band_limited});
+                                1.0 / grid.bins(), options.band_limited, corrects});
   }
 }
 
@@ -194,11 +183,12 @@ std::unique_ptr<PropagationEngine<Real>> make_whole_propagation(Executor& execut
 }
 
 template <class Real>
-std::unique_ptr<PropagationEngine<Real>> make_propagation_engine(
-    Executor& executor, const PropagationOptions& options) {
-  const PropagationGrid grid(options);
-  if (options.method != PropagationMethod::angular_spectrum)
-    return std::make_unique<SingleTransform<Real>>(executor, grid);
+std::unique_ptr<PropagationEngine<Real>> make_single_transform(Executor& executor, const PropagationGrid& grid) {
+  return std::make_unique<SingleTransform<Real>>(executor, grid);
+}
+
+template <class Real>
+std::unique_ptr<PropagationEngine<Real>> make_spectrum_engine(Executor& executor, const PropagationGrid& grid) {
   if (!executor.device().is_gpu()) return make_cpu_propagation<Real>(executor, grid);
   if constexpr (with_cuda && std::is_same_v<Real, float>) {
     const SpectrumChoice::Way way = SpectrumChoice::of(executor.device(), grid, false).way;
@@ -212,9 +202,9 @@ template class TransferTable<float>;
 template class TransferTable<double>;
 template std::unique_ptr<PropagationEngine<float>> make_whole_propagation(Executor&,
                                                                           const PropagationGrid&);
-template std::unique_ptr<PropagationEngine<float>> make_propagation_engine(
-    Executor&, const PropagationOptions&);
-template std::unique_ptr<PropagationEngine<double>> make_propagation_engine(
-    Executor&, const PropagationOptions&);
+template std::unique_ptr<PropagationEngine<float>> make_spectrum_engine(Executor&, const PropagationGrid&);
+template std::unique_ptr<PropagationEngine<double>> make_spectrum_engine(Executor&, const PropagationGrid&);
+template std::unique_ptr<PropagationEngine<float>> make_single_transform(Executor&, const PropagationGrid&);
+template std::unique_ptr<PropagationEngine<double>> make_single_transform(Executor&, const PropagationGrid&);
 
 }  // namespace fringe::optics

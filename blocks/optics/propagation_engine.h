@@ -3,8 +3,10 @@
 
 #include <array>
 
+#include "blocks/kit/fft_engine.h"
 #include "blocks/kit/gpu/complex.h"
 #include "blocks/kit/gpu/for_each.h"
+#include "blocks/optics/propagation_kernels.h"
 #include "fringe/buffer.h"
 #include "fringe/propagator.h"
 
@@ -17,11 +19,49 @@ struct PropagationGrid {
   std::array<int, 2> size{1, 1};
   std::array<int, 2> points{1, 1};  ///< Of the FFT.
   std::array<double, 2> extent_m{1, 1};
-  std::int64_t planes = 1;
+  std::int64_t planes = 1;  ///< At one wavelength.
   std::int64_t batch = 1;  ///< The most fields that an engine takes at once.
 
   [[nodiscard]] std::int64_t samples() const { return std::int64_t{size[0]} * size[1]; }
   [[nodiscard]] std::int64_t bins() const { return std::int64_t{points[0]} * points[1]; }
+};
+
+/// A batch of the grid's fields, or of its padded transforms.
+template <class T>
+Sheets<T> fields_at(T* data, const PropagationGrid& grid) {
+  return {data, grid.samples(), grid.size[0], grid.size[1]};
+}
+template <class T>
+Sheets<T> bins_at(T* data, const PropagationGrid& grid) {
+  return {data, grid.bins(), grid.points[0], grid.points[1]};
+}
+
+template <class Real>
+std::unique_ptr<Fft> make_fft(Executor& executor, const PropagationGrid& grid) {
+  return Fft::make(executor, {{grid.points[0], grid.points[1]},
+                              FftKind::complex,
+                              std::is_same_v<Real, double>,
+                              grid.batch});
+}
+
+/// Whether a method's planes are as wide as its fields.
+inline bool keeps_extent(PropagationMethod method) {
+  return method == PropagationMethod::angular_spectrum || method == PropagationMethod::shifted;
+}
+
+/// The options for each of the wavelengths alone.
+std::vector<PropagationOptions> split_wavelengths(const PropagationOptions& options);
+
+/// The fields that go into one propagation, and the planes that come of it.
+std::int64_t fields_in(const PropagationOptions& options);
+std::int64_t planes_out(const PropagationOptions& options);
+
+/// About what an engine allocates, and for the angular spectrum on a GPU, which way it takes.
+struct PropagationNeeds {
+  std::int64_t bytes = 0;
+  std::string path = {};
+
+  static PropagationNeeds of(Device device, const PropagationOptions& options, bool is_double);
 };
 
 template <class Real>
@@ -126,6 +166,15 @@ double band_limit(const PropagationGrid& grid, int axis, double distance_m);
 template <class Real>
 std::unique_ptr<PropagationEngine<Real>> make_propagation_engine(Executor& executor,
                                                                  const PropagationOptions& options);
+
+/// The quickest engine of the angular spectrum on this grid.
+template <class Real>
+std::unique_ptr<PropagationEngine<Real>> make_spectrum_engine(Executor& executor,
+                                                              const PropagationGrid& grid);
+/// Fresnel's or Fraunhofer's integral.
+template <class Real>
+std::unique_ptr<PropagationEngine<Real>> make_single_transform(Executor& executor,
+                                                               const PropagationGrid& grid);
 
 /// The angular spectrum as it is defined, for any grid and device.
 template <class Real>

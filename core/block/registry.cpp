@@ -10,10 +10,12 @@
 #include <filesystem>
 #include <map>
 #include <mutex>
+#include <set>
 #include <utility>
 
 #include "core/block/duties.h"
 #include "core/block/modules.h"
+#include "core/block/scripts.h"
 #include "fringe/block.h"
 #include "fringe/packets.h"
 #include "fringe/transport.h"
@@ -30,6 +32,8 @@ struct Registry {
   std::map<void*, std::string> plugin_problems;  // By handle; empty text for a good plugin.
   // By name: of the plugin being loaded, and otherwise of what the program itself links.
   std::map<std::string, std::string> problems;
+  std::set<std::string> scripted;
+  void (*load_script)(const std::string&) = nullptr;
 };
 
 Registry& registry() {
@@ -95,6 +99,19 @@ bool register_block(int version, const char* name, const char* doc, Block* (*mak
   return enter(registry().kinds, "block", version, name, kind);
 }
 
+void detail::set_script_loader(void (*load)(const std::string&)) { registry().load_script = load; }
+
+void detail::register_script_block(const BlockKind& kind) {
+  Registry& all = registry();
+  BlockKind replaced = kind;  // Dropping the earlier one may wait for the interpreter: not under the lock.
+  const std::scoped_lock lock(all.mutex);
+  if (all.kinds.contains(kind.name) && !all.scripted.contains(kind.name)) {
+    throw ConfigError("there is a block named '", kind.name, "' already; choose another name");
+  }
+  all.scripted.insert(kind.name);
+  std::swap(all.kinds[kind.name], replaced);
+}
+
 bool detail::register_duty(Duty duty, OnDuty block) noexcept {
   const std::scoped_lock lock(registry().mutex);
   return registry().duties.emplace(duty, block).second;
@@ -150,6 +167,11 @@ void load_plugin(const std::string& path) {
     throw ConfigError("cannot load the plugin ", path, ": it is a pipe or a device, not a file");
   }
   Registry& all = registry();
+  if (detail::is_script(path)) {
+    if (all.load_script != nullptr) return all.load_script(path);
+    throw ConfigError("cannot load the plugin ", path, ": this program has no Python in it; ",
+                      "run the pipeline with 'fringe run', or from Python");
+  }
   const std::scoped_lock lock(all.mutex);
   auto kinds = all.kinds;
   auto packet_formats = all.packet_formats;

@@ -1,5 +1,6 @@
 #include "pipelines/plan/placement.h"
 
+#include "core/block/scripts.h"
 #include "core/device/gpu.h"
 #include "core/text/text.h"
 
@@ -54,7 +55,8 @@ Device place(const Graph& graph, const Node& node) {
     const bool numbered = (*setting)->text().find(':') != std::string::npos;
     return asked->is_gpu() && graph.device.is_gpu() && !numbered ? graph.device : *asked;
   }
-  if (able == Devices::cpu) return Device::cpu();
+  const auto* script = dynamic_cast<const OnCpuUnlessAsked*>(node.block.get());
+  if (able == Devices::cpu || (script != nullptr && script->prefers_cpu())) return Device::cpu();
   if (able == Devices::follow && !node.inputs.empty()) return node.inputs.front().edge->memory;
   if (able == Devices::gpu && !graph.device.is_gpu()) {
     throw ConfigError("this block runs only on a GPU, and the pipeline's device is the CPU");

@@ -33,6 +33,8 @@ std::string markdown_table(Rows rows) {
   return text;
 }
 
+}  // namespace
+
 std::string describe_kind(const BlockKind& kind, bool markdown) {
   constexpr std::array places{"the CPU", "a GPU", "the CPU or a GPU", "the device of its input"};
   const std::unique_ptr<Block> block = kind.make();
@@ -55,8 +57,6 @@ std::string describe_kind(const BlockKind& kind, bool markdown) {
   if (rows.size() > 1) text += "\n" + (markdown ? markdown_table(rows) : detail::table(rows));
   return text;
 }
-
-}  // namespace
 
 void blocks(const std::string& name, bool markdown) {
   if (!name.empty()) {

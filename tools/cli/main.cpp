@@ -10,6 +10,7 @@
 #include "pipelines/commands.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/program.h"
+#include "tools/cli/python.h"
 
 namespace fringe::cli {
 namespace {
@@ -30,7 +31,7 @@ void add_plugin_option(CLI::App& command) {
   command
       .add_option_function<std::vector<std::string>>(
           "--plugin", [](const auto& paths) { std::ranges::for_each(paths, load_plugin); },
-          "Load a library of blocks")
+          "Load a library of blocks, or a .py file of them")
       ->type_name("LIB")
       ->allow_extra_args(false);
 }
@@ -102,7 +103,9 @@ int dispatch(CLI::App& app, int argc, char** argv) {
   CLI::App& new_command = *app.add_subcommand("new-block", "Write a project with a custom block");
   new_command.add_option("name", kind, "The name of the block and of its new folder")->required();
   new_command.add_flag("--cuda", cuda, "With a CUDA kernel");
-  new_command.callback([&] { new_block(kind, cuda); });
+  bool python = false;
+  new_command.add_flag("--python", python, "In Python, for either device")->excludes("--cuda");
+  new_command.callback([&] { new_block(kind, cuda, python); });
 
   std::string address;
   std::string setting;
@@ -154,9 +157,15 @@ int dispatch(CLI::App& app, int argc, char** argv) {
 }
 
 }  // namespace
+
+int run_command_line(int argc, char** argv) {
+  CLI::App app("Streaming signal processing for radio telescopes", "fringe");
+  return run_program(app, [&] { return dispatch(app, argc, argv); });
+}
+
 }  // namespace fringe::cli
 
 int main(int argc, char** argv) {
-  CLI::App app("Streaming signal processing for radio telescopes", "fringe");
-  return fringe::cli::run_program(app, [&] { return fringe::cli::dispatch(app, argc, argv); });
+  fringe::cli::hand_scripts_to_python(argv);
+  return fringe::cli::run_command_line(argc, argv);
 }

@@ -46,7 +46,7 @@ std::string cmake_escaped(const std::string& text) {
   return escaped;
 }
 
-/// Replaces each @KEY@ of a template.
+/// Replaces each @KEY@ of a template, and @@ by @.
 std::string filled(const std::string& text, const Texts& words) {
   std::istringstream pieces(text);
   std::string result;
@@ -59,7 +59,7 @@ std::string filled(const std::string& text, const Texts& words) {
 
 }  // namespace
 
-void new_block(const std::string& name, bool cuda) {
+void new_block(const std::string& name, bool cuda, bool python) {
   namespace fs = std::filesystem;
   check_block_name(name);
   if (cuda && !with_cuda) {
@@ -73,21 +73,25 @@ void new_block(const std::string& name, bool cuda) {
   const Texts templates{
 #include "new_block.inc"
   };
-  const std::string extension = cuda ? ".cu" : ".cpp";
+  const std::string extension = python ? ".py" : cuda ? ".cu" : ".cpp";
   const Texts words{
+      {"", "@"},
       {"name", name},
       {"class", class_name(name)},
       {"source", name + extension},
+      {"plugin", python ? name + extension : "build/lib" + name + "_plugin.so"},
       {"version", FRINGE_VERSION},
       {"prefix", cmake_escaped(fs::read_symlink("/proc/self/exe").parent_path().parent_path())},
       {"languages", cuda ? "CXX CUDA" : "CXX"},
       {"cuda_settings", cuda ? "set(CMAKE_CUDA_ARCHITECTURES 80 90 CACHE STRING \"The GPUs to "
                                "build for\")\nset(CMAKE_CUDA_RUNTIME_LIBRARY Shared)\n"
                              : ""}};
-  const Texts files{{name + extension, "block" + extension},
-                    {name + "_test.cpp", "test.cpp"},
-                    {"CMakeLists.txt", "CMakeLists.txt"},
-                    {"pipeline.yaml", "pipeline.yaml"}};
+  Texts files{{name + extension, "block" + extension}, {"pipeline.yaml", "pipeline.yaml"}};
+  if (python) {
+    files.insert({"test_" + name + ".py", "test.py"});
+  } else {
+    files.insert({{name + "_test.cpp", "test.cpp"}, {"CMakeLists.txt", "CMakeLists.txt"}});
+  }
 
   fs::create_directory(name);
   for (const auto& [file, source] : files) {
@@ -99,8 +103,9 @@ void new_block(const std::string& name, bool cuda) {
   }
   std::cout << "The block is " << name << "/" << name << extension << ". To try it:\n\n"
             << "  cd " << name << "\n"
-            << "  cmake -B build && cmake --build build\n"
-            << "  ctest --test-dir build --output-on-failure\n"
+            << (python ? "  pytest\n"
+                       : "  cmake -B build && cmake --build build\n"
+                         "  ctest --test-dir build --output-on-failure\n")
             << "  fringe run pipeline.yaml\n";
 }
 

@@ -10,6 +10,7 @@
 #include <iomanip>
 #include <iostream>
 
+#include "core/block/scripts.h"
 #include "core/ranks/ranks.h"
 #include "fringe/log.h"
 #include "io/plain_file.h"
@@ -37,19 +38,6 @@ std::string clock_text(double seconds) {
   const long whole = std::lround(std::min(seconds, 1e9));
   return concat(whole / 3600, ":", std::setfill('0'), std::setw(2), whole / 60 % 60, ":",
                 std::setw(2), whole % 60);
-}
-
-std::string progress_text(const Report& report, bool with_bar) {
-  const double rate = static_cast<double>(report.blocks.front().bytes) / report.elapsed_s;
-  std::string text = concat(si(rate, "B/s"), ", ", clock_text(report.elapsed_s), " gone");
-  if (report.progress.value_or(0) <= 0) return text;
-  constexpr int width = 24;
-  const double share = *report.progress;
-  const auto filled = static_cast<std::size_t>(share * width);
-  const std::string bar =
-      concat("[", std::string(filled, '#'), std::string(width - filled, '-'), "] ");
-  return concat(with_bar ? bar : "", static_cast<int>(100 * share), "%, ", text, ", ",
-                clock_text(report.elapsed_s * (1 - share) / share), " left");
 }
 
 /// Shows progress and passes signals on, until the run ends.
@@ -150,9 +138,34 @@ std::unique_ptr<Pipeline> plan(const PipelineArguments& arguments, detail::Rank 
   }
 }
 
+/// A plugin in Python starts the program anew, which must come before it joins the other ranks.
+void load_scripts(const PipelineArguments& arguments) {
+  if (std::error_code ignored; !std::filesystem::is_regular_file(arguments.file, ignored)) return;
+  try {
+    for (const std::string& plugin : Description::load(arguments.file, arguments.overrides).plugins) {
+      if (detail::is_script(plugin)) load_plugin(plugin);
+    }
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): plan() meets it again, and names the rank.
+  }
+}
+
 }  // namespace
 
+std::string progress_text(const Report& report, bool with_bar) {
+  const double rate = static_cast<double>(report.blocks.front().bytes) / report.elapsed_s;
+  std::string text = concat(si(rate, "B/s"), ", ", clock_text(report.elapsed_s), " gone");
+  if (report.progress.value_or(0) <= 0) return text;
+  constexpr int width = 24;
+  const double share = *report.progress;
+  const auto filled = static_cast<std::size_t>(share * width);
+  const std::string bar =
+      concat("[", std::string(filled, '#'), std::string(width - filled, '-'), "] ");
+  return concat(with_bar ? bar : "", static_cast<int>(100 * share), "%, ", text, ", ",
+                clock_text(report.elapsed_s * (1 - share) / share), " left");
+}
+
 void run(const PipelineArguments& arguments, const std::string& report_path) {
+  if (detail::is_launched()) load_scripts(arguments);
   detail::World* world = detail::join_world();
   const detail::Rank rank = world != nullptr ? world->rank : detail::Rank{};
   if (world != nullptr) world->in_step = false;

@@ -12,6 +12,12 @@
 
 namespace fringe {
 
+/// How N modes lie along an axis.
+enum class ModeOrder : std::uint8_t {
+  ascending,  ///< From -floor(N/2) upwards.
+  fft,        ///< From 0 upwards, and then the negative ones: FINUFFT's modeord = 1.
+};
+
 /// With points x in radians, of period 2 pi, and modes k that ascend from -floor(N/2):
 ///
 ///     type 1:  F[k] = sum over j of c[j] exp(sign i k.x[j])
@@ -26,6 +32,10 @@ struct NufftOptions {
   std::optional<int> sign = {};  ///< +1 or -1. By default -1 for type 2, else +1.
   /// How many transforms a call usually makes on each set of points. Any other number works too.
   std::int64_t batch = 1;
+  ModeOrder mode_order = ModeOrder::ascending;  ///< Types 1 and 2.
+  /// Type 1 only spreads the points onto a periodic grid, and type 2 only interpolates from one.
+  /// `modes` is then the grid's size, and its cell k, in the order of the modes, lies at 2 pi k / N.
+  bool grid_only = false;
 };
 
 /// A view of floats or doubles, [count][dimension]. Column j goes with mode axis j. Either type
@@ -71,6 +81,11 @@ class NufftPlan {
   /// the data, and count as 0.
   static std::int64_t grid_bytes(Device device, const NufftOptions& options, std::int64_t points,
                                  std::int64_t sets = 1);
+
+  /// With `grid_only`: the Fourier transform of the spreading function, at up to pi / 2 radians per
+  /// cell. Dividing the grid's FFT by it, along each axis, gives the modes.
+  static std::vector<double> kernel_transform(const NufftOptions& options,
+                                              std::span<const double> radians_per_cell);
 
   /// Takes [set][count][dimension]: each set of points has transforms of its own. The plan keeps
   /// what it needs. Throws an Error if a point is not finite.
