@@ -52,9 +52,9 @@ static bool rolls(const NufftOptions& options) {
 
 }  // namespace nufft
 
-using nufft::rolls;
 using nufft::HostPoints;
 using nufft::PointList;
+using nufft::rolls;
 
 template <class Real>
 class NufftPlan<Real>::State {

@@ -18,19 +18,26 @@ class Propagate : public AxisBlock {
  private:
   Choice method_{this,
                  "method",
-                 "Exact on the same grid; by one FFT onto another; nearly exact onto a wider one; or along a tilted beam",
+                 "Exact on the same grid; by one FFT onto another; nearly exact onto a wider one; "
+                 "or along a tilted beam",
                  {"angular_spectrum", "fresnel", "fraunhofer", "scalable", "shifted"}};
   Param<Value> distance_{this, "distance",
                          "A length, negative for backwards; a list adds the axis 'plane'", live};
-  Param<Value> wavelength_{this, "wavelength", "A length, in the medium; a list goes with the axis 'wavelength', which it adds if need be", live};
-  Param<std::vector<Angle>> tilt_{this, "tilt", "Shifted: the beam's angle towards each of the field's axes", {}, live};
+  Param<Value> wavelength_{
+      this, "wavelength",
+      "A length, in the medium; a list goes with the axis 'wavelength', which it adds if need be",
+      live};
+  Param<std::vector<Angle>> tilt_{
+      this, "tilt", "Shifted: the beam's angle towards each of the field's axes", {}, live};
   Param<std::optional<std::vector<Length>>> extent_{
       this, "extent",
       "The width of the field before it travels, or one for each axis; by default from the axes' "
       "coordinates"};
   Param<bool> adjoint_{this, "adjoint", "Applies the conjugate transpose, which sums the planes",
                        false};
-  Param<bool> sum_wavelengths_{this, "sum_wavelengths", "Whether the adjoint sums a list of wavelengths, or keeps a field for each", true};
+  Param<bool> sum_wavelengths_{
+      this, "sum_wavelengths",
+      "Whether the adjoint sums a list of wavelengths, or keeps a field for each", true};
   Param<bool> padding_{this, "padding",
                        "Angular spectrum: pads to twice the size, so that no light wraps round",
                        true};
@@ -181,7 +188,8 @@ class Propagate : public AxisBlock {
       add_axis(output, planes);
     }
     if (!wavelength_->is_list()) return;
-    const Axis colours{"wavelength", std::ssize(options_.wavelengths_m), options_.wavelengths_m, "m"};
+    const Axis colours{"wavelength", std::ssize(options_.wavelengths_m), options_.wavelengths_m,
+                       "m"};
     if (*adjoint_ || options_.field_per_wavelength) {
       take_axis(input, output, colours, wavelength_, options_.field_per_wavelength);
     } else {

@@ -28,15 +28,16 @@ class WholeSpectrum : public SpectrumEngine<Real> {
   }
   void filter(const typename Base::Filter& job, std::int64_t count) override {
     for_each(executor_, {count, grid_.points[0], grid_.points[1]},
-             ApplyTransfer<Real>{bins_at(job.from, grid_), bins_at(job.to, grid_), job.table, table_.pitch(),
-                                 job.conjugate, job.add});
+             ApplyTransfer<Real>{bins_at(job.from, grid_), bins_at(job.to, grid_), job.table,
+                                 table_.pitch(), job.conjugate, job.add});
   }
   void transform_back(Value* from, Value* to, std::int64_t apart, Real factor,
                       std::int64_t count) override {
     fft_->run(from, from, count, 1);
     for_each(
         executor_, {count, grid_.size[0], grid_.size[1]},
-        Resize<Real>{bins_at<const Value>(from, grid_), {to, apart, grid_.size[0], grid_.size[1]}, factor});
+        Resize<Real>{
+            bins_at<const Value>(from, grid_), {to, apart, grid_.size[0], grid_.size[1]}, factor});
   }
 
   std::unique_ptr<Fft> fft_;
@@ -165,9 +166,9 @@ void TransferTable<Real>::fill(const PropagationOptions& options) {
     const double distance_m = options.distances_m[plane];
     const auto axis = [&](int index) {
       const double period_m = grid.extent_m.at(index) * grid.points.at(index) / grid.size.at(index);
-      return TransferAxis{options.wavelength_m / period_m,
-                          corrects ? period_m / (2 * std::abs(distance_m))
-                                   : band_limit(grid, index, distance_m)};
+      return TransferAxis{
+          options.wavelength_m / period_m,
+          corrects ? period_m / (2 * std::abs(distance_m)) : band_limit(grid, index, distance_m)};
     };
     for_each(executor_, {1, rows_, pitch_},
              FillTransfer<Real>{values_.data() + (plane * rows_ * pitch_), pitch_, axis(outer_),
@@ -183,12 +184,14 @@ std::unique_ptr<PropagationEngine<Real>> make_whole_propagation(Executor& execut
 }
 
 template <class Real>
-std::unique_ptr<PropagationEngine<Real>> make_single_transform(Executor& executor, const PropagationGrid& grid) {
+std::unique_ptr<PropagationEngine<Real>> make_single_transform(Executor& executor,
+                                                               const PropagationGrid& grid) {
   return std::make_unique<SingleTransform<Real>>(executor, grid);
 }
 
 template <class Real>
-std::unique_ptr<PropagationEngine<Real>> make_spectrum_engine(Executor& executor, const PropagationGrid& grid) {
+std::unique_ptr<PropagationEngine<Real>> make_spectrum_engine(Executor& executor,
+                                                              const PropagationGrid& grid) {
   if (!executor.device().is_gpu()) return make_cpu_propagation<Real>(executor, grid);
   if constexpr (with_cuda && std::is_same_v<Real, float>) {
     const SpectrumChoice::Way way = SpectrumChoice::of(executor.device(), grid, false).way;
@@ -202,9 +205,13 @@ template class TransferTable<float>;
 template class TransferTable<double>;
 template std::unique_ptr<PropagationEngine<float>> make_whole_propagation(Executor&,
                                                                           const PropagationGrid&);
-template std::unique_ptr<PropagationEngine<float>> make_spectrum_engine(Executor&, const PropagationGrid&);
-template std::unique_ptr<PropagationEngine<double>> make_spectrum_engine(Executor&, const PropagationGrid&);
-template std::unique_ptr<PropagationEngine<float>> make_single_transform(Executor&, const PropagationGrid&);
-template std::unique_ptr<PropagationEngine<double>> make_single_transform(Executor&, const PropagationGrid&);
+template std::unique_ptr<PropagationEngine<float>> make_spectrum_engine(Executor&,
+                                                                        const PropagationGrid&);
+template std::unique_ptr<PropagationEngine<double>> make_spectrum_engine(Executor&,
+                                                                         const PropagationGrid&);
+template std::unique_ptr<PropagationEngine<float>> make_single_transform(Executor&,
+                                                                         const PropagationGrid&);
+template std::unique_ptr<PropagationEngine<double>> make_single_transform(Executor&,
+                                                                          const PropagationGrid&);
 
 }  // namespace fringe::optics

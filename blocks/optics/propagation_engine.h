@@ -20,7 +20,7 @@ struct PropagationGrid {
   std::array<int, 2> points{1, 1};  ///< Of the FFT.
   std::array<double, 2> extent_m{1, 1};
   std::int64_t planes = 1;  ///< At one wavelength.
-  std::int64_t batch = 1;  ///< The most fields that an engine takes at once.
+  std::int64_t batch = 1;   ///< The most fields that an engine takes at once.
 
   [[nodiscard]] std::int64_t samples() const { return std::int64_t{size[0]} * size[1]; }
   [[nodiscard]] std::int64_t bins() const { return std::int64_t{points[0]} * points[1]; }

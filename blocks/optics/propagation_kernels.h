@@ -74,9 +74,9 @@ struct TiltedAxis {
   double reach;          ///< The distance over half the padded grid's width.
 };
 
-/// Over {1, rows, columns} of the padded grid: the transfer function about the beam's own frequency,
-/// with the phase slope that moves the grid along with the beam. The band limit drops the waves that
-/// stray from it by half the padded grid. Without a tilt this equals FillTransfer.
+/// Over {1, rows, columns} of the padded grid: the transfer function about the beam's own
+/// frequency, with the phase slope that moves the grid along with the beam. The band limit drops
+/// the waves that stray from it by half the padded grid. Without a tilt this equals FillTransfer.
 template <class Real>
 struct FillTiltedTransfer {
   Complex<Real>* table;

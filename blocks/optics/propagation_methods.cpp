@@ -52,7 +52,8 @@ class Scalable : public PropagationEngine<Real> {
 
  private:
   template <class Work>
-  void while_padded(const Value* from, Value* to, std::int64_t count, Real factor, const Work& work) {
+  void while_padded(const Value* from, Value* to, std::int64_t count, Real factor,
+                    const Work& work) {
     const int top = (wide_.size[0] / 2) - (field_.size[0] / 2);
     const int left = (wide_.size[1] / 2) - (field_.size[1] / 2);
     for (std::int64_t first = 0; first < count; first += wide_.batch) {
@@ -106,10 +107,10 @@ class Shifted : public PropagationEngine<Real> {
         slope.push_back(phasor<Real>(j * step_m * axes[axis].sine / options.wavelength_m));
     }
     slope_.upload(executor_, slope);
-    for_each(executor_, {1, grid.points[0], grid.points[1]},
-             FillTiltedTransfer<Real>{table_.data(), axes[0], axes[1],
-                                      distance_m / options.wavelength_m, 1.0 / grid.bins(),
-                                      options.band_limited});
+    for_each(
+        executor_, {1, grid.points[0], grid.points[1]},
+        FillTiltedTransfer<Real>{table_.data(), axes[0], axes[1], distance_m / options.wavelength_m,
+                                 1.0 / grid.bins(), options.band_limited});
   }
 
   void forward(const Value* fields, Value* planes, std::int64_t count) override {
@@ -185,7 +186,8 @@ class ManyWavelengths : public PropagationEngine<Real> {
  private:
   // Of [batch][wavelengths][stack][shape], the stacks of one wavelength.
   template <class T>
-  Sheets<T> one_of(T* data, std::int64_t stack, std::int64_t index, std::int64_t wavelengths) const {
+  Sheets<T> one_of(T* data, std::int64_t stack, std::int64_t index,
+                   std::int64_t wavelengths) const {
     const std::int64_t size = stack * grid_.samples();
     return {data + (index * size), wavelengths * size, static_cast<int>(stack * grid_.size[0]),
             grid_.size[1]};
@@ -205,8 +207,8 @@ class ManyWavelengths : public PropagationEngine<Real> {
 }  // namespace
 
 template <class Real>
-std::unique_ptr<PropagationEngine<Real>> make_propagation_engine(Executor& executor,
-                                                                 const PropagationOptions& options) {
+std::unique_ptr<PropagationEngine<Real>> make_propagation_engine(
+    Executor& executor, const PropagationOptions& options) {
   if (!options.wavelengths_m.empty())
     return std::make_unique<ManyWavelengths<Real>>(executor, options);
   const PropagationGrid grid(options);
@@ -222,10 +224,13 @@ std::unique_ptr<PropagationEngine<Real>> make_propagation_engine(Executor& execu
   }
 }
 
-template std::unique_ptr<PropagationEngine<float>> make_propagation_engine(Executor&, const PropagationOptions&);
-template std::unique_ptr<PropagationEngine<double>> make_propagation_engine(Executor&, const PropagationOptions&);
+template std::unique_ptr<PropagationEngine<float>> make_propagation_engine(
+    Executor&, const PropagationOptions&);
+template std::unique_ptr<PropagationEngine<double>> make_propagation_engine(
+    Executor&, const PropagationOptions&);
 
-PropagationNeeds PropagationNeeds::of(Device device, const PropagationOptions& options, bool is_double) {
+PropagationNeeds PropagationNeeds::of(Device device, const PropagationOptions& options,
+                                      bool is_double) {
   const bool scalable = options.method == PropagationMethod::scalable;
   if (!scalable && !keeps_extent(options.method)) return {};
   const PropagationGrid grid(scalable ? widened(options) : options);

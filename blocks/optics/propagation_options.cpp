@@ -10,7 +10,8 @@ namespace {
 
 // The scalable method holds from where it starts to magnify, until its band limit cuts off the
 // waves that go to the corners of the plane.
-std::string scalable_warning(const PropagationOptions& options, int axis, const std::string& given) {
+std::string scalable_warning(const PropagationOptions& options, int axis,
+                             const std::string& given) {
   const optics::PropagationGrid grid(options);
   const auto tangent = [&](int index) {
     const bool exists = index >= 2 - std::ssize(options.shape);
@@ -20,10 +21,11 @@ std::string scalable_warning(const PropagationOptions& options, int axis, const 
   const double nearest_m = grid.extent_m.at(axis) / (2 * tangent(axis));
   const double farthest_m = 2 * nearest_m / (1 - (1 / std::hypot(1.0, tangent(0), tangent(1))));
   if (distance_m >= nearest_m * (1 - 1e-9) && distance_m <= farthest_m) return {};
-  return concat(distance_m < nearest_m ? "the field is undersampled" : "the plane's edges are dimmed",
-                " for ", si(distance_m, "m"), ": with ", given, " this method holds from ",
-                si(nearest_m, "m"), " to ", si(farthest_m, "m"),
-                distance_m < nearest_m ? "; use angular_spectrum" : "; widen the field");
+  return concat(
+      distance_m < nearest_m ? "the field is undersampled" : "the plane's edges are dimmed",
+      " for ", si(distance_m, "m"), ": with ", given, " this method holds from ",
+      si(nearest_m, "m"), " to ", si(farthest_m, "m"),
+      distance_m < nearest_m ? "; use angular_spectrum" : "; widen the field");
 }
 
 }  // namespace
@@ -131,7 +133,8 @@ std::string PropagationOptions::sampling_warning() const {
         concat(grid.size.at(axis), " samples across ", si(grid.extent_m.at(axis), "m"), " at ",
                si(wavelength_m, "m"));
     if (method == PropagationMethod::scalable) {
-      if (std::string warning = scalable_warning(*this, axis, given); !warning.empty()) return warning;
+      if (std::string warning = scalable_warning(*this, axis, given); !warning.empty())
+        return warning;
       continue;
     }
     if (!optics::keeps_extent(method)) {

@@ -52,11 +52,12 @@ class PropagationPlan<Real>::State {
       sums_ = {executor_, lanes * (ceil_div(planes_.size(), run_length * lanes) + 1)};
     }
     double value = 0;
-    for_each_batch(fields, fields_in_, gradient, fields_in_, [&](const Value* from, Value* to, std::int64_t count) {
-      engine_->forward(from, planes_.data(), count);
-      engine_->adjoint(planes_.data(), to, count, 2);
-      value += power(count * planes_out_ * grid_.samples());
-    });
+    for_each_batch(fields, fields_in_, gradient, fields_in_,
+                   [&](const Value* from, Value* to, std::int64_t count) {
+                     engine_->forward(from, planes_.data(), count);
+                     engine_->adjoint(planes_.data(), to, count, 2);
+                     value += power(count * planes_out_ * grid_.samples());
+                   });
     return value;
   }
 

@@ -103,7 +103,8 @@ void detail::set_script_loader(void (*load)(const std::string&)) { registry().lo
 
 void detail::register_script_block(const BlockKind& kind) {
   Registry& all = registry();
-  BlockKind replaced = kind;  // Dropping the earlier one may wait for the interpreter: not under the lock.
+  BlockKind replaced =
+      kind;  // Dropping the earlier one may wait for the interpreter: not under the lock.
   const std::scoped_lock lock(all.mutex);
   if (all.kinds.contains(kind.name) && !all.scripted.contains(kind.name)) {
     throw ConfigError("there is a block named '", kind.name, "' already; choose another name");

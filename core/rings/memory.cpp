@@ -66,7 +66,8 @@ std::optional<RingMapping> find_ring(const void* address) {
   auto found = known_rings.upper_bound(address);
   if (found == known_rings.begin()) return std::nullopt;
   const auto& [start, ring] = *--found;
-  const bool within = std::less()(address, static_cast<const void*>(static_cast<const std::byte*>(start) + (2 * ring.bytes)));
+  const bool within = std::less()(
+      address, static_cast<const void*>(static_cast<const std::byte*>(start) + (2 * ring.bytes)));
   if (!within || ring.memory.expired()) return std::nullopt;
   return RingMapping{ring.memory.lock(), ring.bytes, ring.space};
 }
@@ -76,7 +77,8 @@ std::byte* map_again(const RingMapping& ring) {
   check_mapping(room != MAP_FAILED, ring.bytes);
   auto* base = static_cast<std::byte*>(room);
   for (std::byte* half : {base, base + ring.bytes}) {
-    const void* mapped = mremap(ring.memory.get(), 0, ring.bytes, MREMAP_MAYMOVE | MREMAP_FIXED, half);
+    const void* mapped =
+        mremap(ring.memory.get(), 0, ring.bytes, MREMAP_MAYMOVE | MREMAP_FIXED, half);
     check_mapping(mapped != MAP_FAILED, ring.bytes);
   }
   return base;

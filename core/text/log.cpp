@@ -7,8 +7,10 @@
 #include <cstdio>
 #include <mutex>
 #include <string>
+#include <utility>
 
 #include "core/ranks/ranks.h"
+#include "core/text/held_log.h"
 
 namespace fringe {
 namespace {
@@ -50,6 +52,8 @@ class Console {
   std::string status_;
 };
 
+thread_local detail::HeldLog::Lines* held_lines = nullptr;
+
 Console& console() {
   static Console instance;
   return instance;
@@ -57,7 +61,12 @@ Console& console() {
 
 }  // namespace
 
-void log(LogLevel level, std::string_view message) { console().log(level, message); }
+void log(LogLevel level, std::string_view message) {
+  if (held_lines != nullptr) return held_lines->push_back({level, std::string(message)});
+  console().log(level, message);
+}
+detail::HeldLog::HeldLog(Lines& into) : before_(std::exchange(held_lines, &into)) {}
+detail::HeldLog::~HeldLog() { held_lines = before_; }
 void detail::set_log_prefix(const std::string& prefix) { console().set_prefix(prefix); }
 void set_log_level(LogLevel level) { console().set_level(level); }
 void set_status_line(std::string_view line) { console().set_status(line); }

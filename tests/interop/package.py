@@ -15,6 +15,8 @@ else:
     fringe = pytest.importorskip("fringe")
 
 ENVIRONMENT = os.environ | {"PYTHONPATH": os.path.dirname(fringe.__path__[0])}
+# A kernel that keeps its stream busy for about 50 ms.
+SPIN = 'extern "C" __global__ void spin() { for (long t = clock64(); clock64() - t < 1e8;) {} }'
 
 
 def noise(*shape, dtype="complex64", seed=1):

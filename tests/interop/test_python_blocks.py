@@ -9,7 +9,7 @@ from typing import Literal
 import numpy as np
 import pytest
 from conftest import PROGRAM
-from package import ENVIRONMENT, error, fringe, library, noise
+from package import ENVIRONMENT, SPIN, error, fringe, library, noise
 
 AXES = ["time", "antenna"]
 
@@ -79,6 +79,7 @@ class Keep(fringe.Block):
 
 
 def test_the_designs_block_scales_any_stream(device):
+    library(device)
     block = {"block": "scale", "factor": 2.5, "device": device}
     for x in (noise(100, 3), np.arange(-100, 100, dtype=np.int8).reshape(100, 2)):
         assert error(fringe.apply(block, x, device=device), 2.5 * x) < 1e-7
@@ -103,8 +104,10 @@ def test_sources_overlaps_and_state_do_not_depend_on_the_gulp(device, gulp):
     assert (result.axes, result.sample_rate) == (("time",), 50)
 
 
+@pytest.mark.filterwarnings("ignore:overflow")  # Flagged samples are made huge.
 @pytest.mark.parametrize("kind", ["scale", "difference", "total"])
 def test_blocks_keep_the_stream_contract(device, kind):
+    library(device)
     fringe.testing.check_contract({"block": kind, "device": device}, device=device)
 
 
@@ -242,7 +245,9 @@ def test_a_block_accumulates_and_writes_weights(device):
     assert (peaks[:, 0].tolist(), peaks.weights[:, 0].tolist()) == ([3, 7, 9], [1, 1, 0.5])
 
 
-def test_a_block_flags_samples_for_those_behind_it():
+def test_a_block_flags_samples_for_those_behind_it(device):
+    library(device)
+
     @fringe.block("clip")
     class Clip(fringe.Block):
         def plan(self):
@@ -250,9 +255,9 @@ def test_a_block_flags_samples_for_those_behind_it():
 
         def process(self, x, out):
             out[...] = x
-            self.out.weights[x > 5] = -1
+            self.out.flag(x > 5)
 
-    blocks = [{"block": "clip"}, {"block": "reduce", "axes": ["time"]}]
+    blocks = [{"block": "clip", "device": device}, {"block": "reduce", "axes": ["time"]}]
     means = fringe.apply(blocks, [[1.0, 9], [3, 2], [5, 4]], AXES, weights=[1, 1, 0], device="cpu")
     assert means.data.tolist() == [[2, 2]]
     np.testing.assert_allclose(means.weights, [[2 / 3, 1 / 3]])
@@ -426,8 +431,11 @@ def test_a_new_block_passes_its_test_and_runs_under_both_commands(tmp_path):
 
 def test_a_plugin_is_run_again_when_it_changes_and_its_faults_are_named(tmp_path):
     path = tmp_path / "mine.py"
-    text = "\ufefffrom __future__ import annotations\r\nimport fringe\r\n@fringe.block('add')\r\nclass Add(fringe.Block):\r\n"
-    text += "    by: fringe.Length = '{}'\r\n    def process(self, x, out):\r\n        out[...] = x + self.by\r\n"
+    text = "\ufefffrom __future__ import annotations\r\nimport fringe\r\n"
+    text += "@fringe.block('add')\r\n"
+    text += "class Add(fringe.Block):\r\n"
+    text += "    by: fringe.Length = '{}'\r\n"
+    text += "    def process(self, x, out):\r\n        out[...] = x + self.by\r\n"
     for length, metres in (("1 km", 1000), ("2 km", 2000)):
         path.write_text(text.format(length), encoding="utf-8")
         assert fringe.apply({"block": "add"}, [0.0], plugins=[path])[0] == metres
@@ -446,10 +454,7 @@ def test_a_plugin_is_run_again_when_it_changes_and_its_faults_are_named(tmp_path
 @pytest.mark.parametrize("device", ["gpu"], indirect=True)
 def test_a_cupy_block_works_in_the_ring_on_its_stream_and_never_waits(device):
     cupy = library(device)
-    spin = cupy.RawKernel(
-        'extern "C" __global__ void spin() { for (long long t = clock64(); clock64() - t < 100000000;) {} }',
-        "spin",
-    )
+    spin = cupy.RawKernel(SPIN, "spin")
 
     @fringe.block("probe")
     class Probe(fringe.Block):

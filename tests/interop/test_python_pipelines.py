@@ -12,8 +12,6 @@ import tracemalloc
 import h5py
 import numpy as np
 import pytest
-from astropy import units
-from astropy.time import Time
 from conftest import ROOT
 from package import ENVIRONMENT, error, fringe, library, noise
 
@@ -26,7 +24,7 @@ FEED = {"block": "feed", "dtype": "f32", "axes": {"antenna": 2}, "sample_rate": 
 def test_run_takes_a_file_with_changes_and_gives_the_report(tmp_path, device):
     report = fringe.run(
         ROOT / "configs/demo.yaml",
-        set={"channelize.channels": 8, "image.size": 32},
+        set={"channelize.channels": 16, "image.size": 32},
         output_dir=tmp_path,
         device=device,
     )
@@ -34,12 +32,15 @@ def test_run_takes_a_file_with_changes_and_gives_the_report(tmp_path, device):
     assert report.block("channelize").device.startswith(device)
     assert "times real time" in str(report)
     with h5py.File(tmp_path / "demo.uvh5") as file:
-        assert file["Header/Nfreqs"][()] == 8
+        assert file["Header/Nfreqs"][()] == 16
     with pytest.raises(fringe.ConfigError, match="exists"):
         fringe.run(ROOT / "configs/demo.yaml", output_dir=tmp_path)
 
 
 def test_pythons_own_values_stand_for_text(tmp_path):
+    from astropy import units
+    from astropy.time import Time
+
     source = {
         "block": "simulate",
         "antennas": np.int64(2),

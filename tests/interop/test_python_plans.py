@@ -4,7 +4,7 @@ import textwrap
 
 import numpy as np
 import pytest
-from package import error, fringe, library, noise
+from package import SPIN, error, fringe, library, noise
 
 
 class Foreign:
@@ -300,10 +300,7 @@ def test_a_plan_keeps_to_cupys_stream_and_does_not_wait(device):
     cupy = library(device)
     plan, field = fringe.PropagationPlan((256, 256), "2 mm", "633 nm", "1 cm"), noise(256, 256)
     expected = plan(3 * field)
-    spin = cupy.RawKernel(
-        'extern "C" __global__ void spin() { for (long long t = clock64(); clock64() - t < 200000000;) {} }',
-        "spin",
-    )
+    spin = cupy.RawKernel(SPIN, "spin")
     for stream in (cupy.cuda.Stream.null, cupy.cuda.Stream(non_blocking=True)):
         with stream:
             for busy in (False, True):

@@ -16,9 +16,11 @@ namespace fringe::bench {
 namespace {
 
 /// The figures that one case prints; none if it cannot run here.
-std::vector<double> from_python(const Context& context, const std::string& python, const std::string& name) {
-  const auto text = cli::output_of(
-      {python, "-P", "-m", "fringe._bench", name, context.device.text(), context.quick ? "quick" : "full"}, false);
+std::vector<double> from_python(const Context& context, const std::string& python,
+                                const std::string& name) {
+  const auto text = cli::output_of({python, "-P", "-m", "fringe._bench", name,
+                                    context.device.text(), context.quick ? "quick" : "full"},
+                                   false);
   if (!text) throw Error("the benchmark of ", name, " failed in Python");
   std::istringstream words(*text);
   return {std::istream_iterator<double>(words), {}};
@@ -53,7 +55,8 @@ void bench_python(Context& context) {
   }
   const std::optional<std::string> python = cli::find_python();
   if (!python) return log(LogLevel::warning, "python: left out, as no Python can import fringe");
-  if (context.wants(block)) context.report({block, from_python(context, *python, "block").at(0), "spans/s"});
+  if (context.wants(block))
+    context.report({block, from_python(context, *python, "block").at(0), "spans/s"});
   if (context.wants(pipeline)) {
     const std::vector<double> rates = from_python(context, *python, "pipeline");
     context.report({pipeline, rates.at(0), "Gsample/s", "fringe run", rates.at(1)});
@@ -62,7 +65,8 @@ void bench_python(Context& context) {
     if (!context.wants(plan(size)) || (context.quick && size > 128)) continue;
     const std::vector<double> times_us = from_python(context, *python, concat(size));
     if (times_us.empty()) return log(LogLevel::warning, "python: a plan on a GPU needs CuPy");
-    context.report({plan(size), times_us.at(0), "us", "the C++ call", propagation_us(context, size)});
+    context.report(
+        {plan(size), times_us.at(0), "us", "the C++ call", propagation_us(context, size)});
   }
 }
 

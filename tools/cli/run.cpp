@@ -142,10 +142,12 @@ std::unique_ptr<Pipeline> plan(const PipelineArguments& arguments, detail::Rank 
 void load_scripts(const PipelineArguments& arguments) {
   if (std::error_code ignored; !std::filesystem::is_regular_file(arguments.file, ignored)) return;
   try {
-    for (const std::string& plugin : Description::load(arguments.file, arguments.overrides).plugins) {
+    for (const std::string& plugin :
+         Description::load(arguments.file, arguments.overrides).plugins) {
       if (detail::is_script(plugin)) load_plugin(plugin);
     }
-  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): plan() meets it again, and names the rank.
+  } catch (
+      const Error&) {  // NOLINT(bugprone-empty-catch): plan() meets it again, and names the rank.
   }
 }
 

@@ -11,7 +11,8 @@ find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(fringe_python NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN fringe)
 fringe_sources(fringe_python)
-fringe_may_include(fringe_python core/block/scripts.h core/device/gpu.h core/rings/mappings.h tools/cli/commands.h)
+fringe_may_include(fringe_python core/block/scripts.h core/device/gpu.h core/rings/mappings.h
+                   core/text/held_log.h tools/cli/commands.h)
 # It holds the program's commands too, for pipelines with blocks in Python.
 target_sources(fringe_python PRIVATE $<TARGET_OBJECTS:fringe>)
 target_link_libraries(fringe_python PRIVATE Fringe::pipelines Fringe::blocks Fringe::kit Fringe::io)

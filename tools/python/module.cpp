@@ -12,8 +12,9 @@ PyObject* error_type = nullptr;
 PyObject* config_error_type = nullptr;
 
 void bind_errors(nb::module_& module) {
-  error_type = PyErr_NewExceptionWithDoc(
-      "fringe.Error", "A failure of the data, of a block or of the machine.", PyExc_RuntimeError, nullptr);
+  error_type = PyErr_NewExceptionWithDoc("fringe.Error",
+                                         "A failure of the data, of a block or of the machine.",
+                                         PyExc_RuntimeError, nullptr);
   config_error_type = PyErr_NewExceptionWithDoc(
       "fringe.ConfigError", "A description or a setting that cannot run.",
       nb::make_tuple(nb::handle(error_type), nb::handle(PyExc_ValueError)).ptr(), nullptr);
@@ -52,9 +53,11 @@ void bind_program(nb::module_& module) {
   module.attr("version") = FRINGE_VERSION;
   module.def("gpu_count", gpu_count);
   module.def("set_log_level", [](int level) { set_log_level(static_cast<LogLevel>(level)); });
-  module.def("log", [](int level, const std::string& text) { log(static_cast<LogLevel>(level), text); });
+  module.def("log",
+             [](int level, const std::string& text) { log(static_cast<LogLevel>(level), text); });
   module.def("run_command_line", run_command_line);
-  module.def("check_contract", check_contract, nb::arg(), nb::arg().none(), nb::arg(), nb::arg(), WithoutGil());
+  module.def("check_contract", check_contract, nb::arg(), nb::arg().none(), nb::arg(), nb::arg(),
+             WithoutGil());
   module.def("load_plugin", load_plugin, WithoutGil());
   module.def("block_names", [] {
     std::vector<std::string> names;
@@ -71,9 +74,10 @@ void bind_program(nb::module_& module) {
       params.emplace_back(param->info().name, param->info().required);
     return params;
   });
-  module.def("register_block", [](const std::string& name, const std::string& doc, nb::handle make) {
-    detail::register_script_block({name, doc, block_maker(make)});
-  });
+  module.def("register_block",
+             [](const std::string& name, const std::string& doc, nb::handle make) {
+               detail::register_script_block({name, doc, block_maker(make)});
+             });
 }
 
 }  // namespace

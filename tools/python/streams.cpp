@@ -37,10 +37,15 @@ nb::object read_as(const Value& value, const std::string& type) {
 
 void bind_value(nb::module_& module) {
   nb::class_<Value>(module, "Value")
-      .def("__init__", [](Value* self, nb::handle given, const std::string& origin) {
+      .def(
+          "__init__",
+          [](Value* self, nb::handle given, const std::string& origin) {
             new (self) Value(value_from(given, {origin}));
-          }, nb::arg().none(), nb::arg())
-      .def_prop_ro("kind", [](const Value& value) {
+          },
+          nb::arg().none(), nb::arg())
+      .def_prop_ro(
+          "kind",
+          [](const Value& value) {
             return std::array{"none", "text", "list", "map"}.at(static_cast<int>(value.kind()));
           })
       .def("items", &Value::items, nb::rv_policy::copy)
@@ -61,64 +66,81 @@ void bind_spec(nb::module_& module) {
   nb::class_<Spec>(module, "Spec")
       .def(nb::init<>())
       .def("copy", [](const Spec& spec) { return spec; })
-      .def_prop_rw("dtype", [](const Spec& spec) { return std::string(name_of(spec.dtype)); },
-                   [](Spec& spec, const std::string& name) { spec.dtype = parse_dtype(name); })
+      .def_prop_rw(
+          "dtype", [](const Spec& spec) { return std::string(name_of(spec.dtype)); },
+          [](Spec& spec, const std::string& name) { spec.dtype = parse_dtype(name); })
       .def_rw("frame_axis", &Spec::frame_axis)
       .def_rw("axes", &Spec::axes, nb::rv_policy::copy)
       .def_rw("frames", &Spec::frames, nb::for_setter(nb::arg().none()))
       .def_rw("live", &Spec::live)
       .def_rw("products", &Spec::products)
       .def_rw("attributes", &Spec::attributes)
-      .def_prop_rw("scale", [](const Spec& spec) { return spec.scale ? *spec.scale : std::vector<float>(); },
-                   [](Spec& spec, const std::vector<float>& scale) {
-                     spec.scale = scale.empty() ? nullptr : std::make_shared<std::vector<float>>(scale);
-                   })
+      .def_prop_rw(
+          "scale", [](const Spec& spec) { return spec.scale ? *spec.scale : std::vector<float>(); },
+          [](Spec& spec, const std::vector<float>& scale) {
+            spec.scale = scale.empty() ? nullptr : std::make_shared<std::vector<float>>(scale);
+          })
       .def("rate", [](const Spec& spec) { return spec.clock ? spec.clock->rate.text() : ""; })
-      .def("time_of", [](const Spec& spec, std::int64_t frame) { return start_of(spec, frame).iso(); })
-      .def("uneven_offsets", [](const Spec& spec, std::int64_t first, std::int64_t count) {
+      .def("time_of",
+           [](const Spec& spec, std::int64_t frame) { return start_of(spec, frame).iso(); })
+      .def("uneven_offsets",
+           [](const Spec& spec, std::int64_t first, std::int64_t count) {
              std::vector<double> offsets_s;
              for (std::int64_t i = 0; spec.require_clock().times && i < count; ++i)
                offsets_s.push_back(start_of(spec, first + i).seconds_since(start_of(spec, first)));
              return offsets_s;
            })
-      .def("frames_in", [](const Spec& spec, const Value& value) { return parse<Duration>(value).frames(spec); })
-      .def("band", [](const Spec& spec) -> nb::object {
+      .def("frames_in",
+           [](const Spec& spec, const Value& value) { return parse<Duration>(value).frames(spec); })
+      .def("band",
+           [](const Spec& spec) -> nb::object {
              if (!spec.band) return nb::none();
              return nb::make_tuple(spec.band->frequencies_hz, spec.band->channel_width_hz);
            })
-      .def("set_band", [](Spec& spec, const std::vector<double>& frequencies_hz, double width_hz) {
-             spec.band = {frequencies_hz, width_hz, spec.band ? spec.band->sideband : Sideband::upper};
+      .def("set_band",
+           [](Spec& spec, const std::vector<double>& frequencies_hz, double width_hz) {
+             spec.band = {frequencies_hz, width_hz,
+                          spec.band ? spec.band->sideband : Sideband::upper};
            })
-      .def("antennas", [](const Spec& spec) {
+      .def("antennas",
+           [](const Spec& spec) {
              nb::list rows;
-             for (const Antenna& each : spec.telescope ? spec.telescope->antennas : std::vector<Antenna>())
+             for (const Antenna& each :
+                  spec.telescope ? spec.telescope->antennas : std::vector<Antenna>())
                rows.append(nb::make_tuple(each.name, each.enu_m[0], each.enu_m[1], each.enu_m[2]));
              return rows;
            })
-      .def("feeds", [](const Spec& spec) {
+      .def("feeds",
+           [](const Spec& spec) {
              return !spec.telescope ? "" : spec.telescope->feeds == Feeds::xy ? "XY" : "RL";
            })
-      .def("baselines", [](const Spec& spec) {
+      .def("baselines",
+           [](const Spec& spec) {
              Sizes pairs;
-             for (const Baseline& each : spec.baselines) pairs.insert(pairs.end(), {each.first, each.second});
+             for (const Baseline& each : spec.baselines)
+               pairs.insert(pairs.end(), {each.first, each.second});
              return pairs;
            })
-      .def("validity", [](const Spec& spec) -> nb::object {
+      .def("validity",
+           [](const Spec& spec) -> nb::object {
              if (!spec.validity) return nb::none();
              return nb::make_tuple(spec.validity->axes, spec.validity->run);
            })
-      .def("records", [](const Spec& spec) -> nb::object {
+      .def("records",
+           [](const Spec& spec) -> nb::object {
              if (!spec.records) return nb::none();
              nb::list columns;
              for (const Records::Column& each : spec.records->columns)
                columns.append(nb::make_tuple(each.name, each.unit, each.is_integer, each.words));
              return nb::make_tuple(columns, spec.records->start.iso());
            })
-      .def("start_at", [](Spec& spec, std::int64_t frame) {
+      .def("start_at",
+           [](Spec& spec, std::int64_t frame) {
              if (spec.clock) spec.clock = spec.clock->advanced(frame);
            })
       .def("select", select_labels)
-      .def("difference", [](const Spec& spec, const Spec& other) { return label_difference(spec, other); })
+      .def("difference",
+           [](const Spec& spec, const Spec& other) { return label_difference(spec, other); })
       .def("shape_text", &Spec::shape_text);
 }
 

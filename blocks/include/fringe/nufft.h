@@ -34,7 +34,8 @@ struct NufftOptions {
   std::int64_t batch = 1;
   ModeOrder mode_order = ModeOrder::ascending;  ///< Types 1 and 2.
   /// Type 1 only spreads the points onto a periodic grid, and type 2 only interpolates from one.
-  /// `modes` is then the grid's size, and its cell k, in the order of the modes, lies at 2 pi k / N.
+  /// `modes` is then the grid's size, and its cell k, in the order of the modes, lies at 2 pi k /
+  /// N.
   bool grid_only = false;
 };
 

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 import fringe
-from fringe._windows import find_cupy
+from fringe._gpu import find_cupy
 
 
 @fringe.block("copy")

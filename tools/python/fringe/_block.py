@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeVar
 import numpy as np
 
 from . import _core
+from ._gpu import find_cupy
 from ._ports import Input, Output, Port, Records
 from ._values import OutputPath, reader_for, to_value
-from ._windows import find_cupy
 
 REQUIRED: Any = object()
 DEVICES = ("cpu", "gpu", "both", "follow")
@@ -65,8 +65,8 @@ class Block:
     """The base of a block in Python, which the decorator `fringe.block` gives its name.
 
     Annotated attributes are its parameters. The arguments of `process` are its ports: those named
-    `out` or `out_*` are outputs, and the others inputs, unless the class declares them. Each port is
-    also an attribute of that name. The runtime calls the methods in this order, never two at once:
+    `out` or `out_*` are outputs, and the others inputs, unless the class declares them. Each port
+    is also an attribute. The runtime calls the methods in this order, never two at once:
 
         __init__  plan  prepare  start  (begin_sequence  process...  end_sequence)...  close
     """
@@ -172,7 +172,7 @@ class Block:
         return self._host.sleep(seconds)
 
     def then(self, action: Callable[[], object]) -> None:
-        """In a step: calls `action` once the step's work on the GPU is done, or at once on the CPU."""
+        """In a step: calls `action` once the step's work is done, also that on a GPU."""
         self._host.then(action)
 
 
@@ -225,7 +225,9 @@ class Declaration:
         return ports | declared
 
     def _params(self, members: dict[str, Any]) -> dict[str, Param]:
-        hints = {name: Any for name, each in members.items() if isinstance(each, Param)}
+        hints: dict[str, Any] = {
+            name: Any for name, each in members.items() if isinstance(each, Param)
+        }
         for each in reversed(self.cls.__mro__):
             for name, hint in inspect.get_annotations(each).items() if each is not Block else ():
                 hints[name] = _evaluated(hint, each)

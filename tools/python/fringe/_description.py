@@ -1,4 +1,4 @@
-"""Makes the C++ description of a pipeline, from a file, from YAML or from Python's lists and dicts."""
+"""Makes the C++ description of a pipeline: from a file, from YAML, or from lists and dicts."""
 
 import json
 import os

@@ -1,22 +1,22 @@
-"""Stands between the C++ block and the user's: it declares, converts, and makes each step's arrays."""
+"""Stands between the C++ block and the user's: it declares, and makes each step's arrays."""
 
 import copy
 import inspect
 import operator
+import sys
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 from . import _core
 from ._block import DEVICES, REQUIRED, Block, Declaration, default_of
+from ._gpu import GpuWindow, leave_stream, use_stream
 from ._ports import Input, Output, Port, Records
 from ._spec import NUMPY_TYPES, Spec
 from ._values import Duration, OutputPath, reader_for
-from ._windows import GpuWindow, Window, leave_stream, use_stream
 
 _FLOATS = ["f32", "f64", "cf32", "cf64"]
-Spans = list[tuple[int, int]]
 
 
 def explain(error: BaseException) -> tuple[str, bool]:
@@ -76,10 +76,10 @@ class Driver:
                 self._outputs.append(port)
                 host.add_output(name, port.doc, isinstance(port, Records))
         self._written = [port for port in self._outputs if isinstance(port, Output)]
-        # The arguments of process(), each with its place among the spans.
-        order: list[Port] = [*self._inputs, *self._outputs]
+        for place, each in enumerate([*self._inputs, *self._outputs]):
+            each._place = place
         ports = [vars(self._block)[name] for name in declaration.ports]
-        self._arguments = [(p, order.index(p)) for p in ports if not isinstance(p, Records)]
+        self._arguments: list[Port] = [each for each in ports if not isinstance(each, Records)]
 
     def _declare_params(self, declaration: Declaration) -> None:
         for name, declared in declaration.params.items():
@@ -168,25 +168,29 @@ class Driver:
 
     def prepare(self) -> None:
         host, gpu = self._host, self._host.gpu()
-        self._windows: list[Window] = []
-        for port, _ in self._arguments:
-            kept = f"it keeps '{port._name}' beyond its step, and the GPU's ring goes on changing; keep a copy"
-            port._samples, port._weights = (
-                Window(isinstance(port, Output))
-                if gpu < 0
-                else GpuWindow(gpu, host.stream(), lambda text=kept: host.warn(text))  # type: ignore[misc]
-                for _ in range(2)
-            )
+        self._gpu_windows: list[GpuWindow] = []
+        self._host_windows: list[_core.Window] = []
+        for port in self._arguments:
+            port._samples, port._weights = self._window(port), self._window(port)
         self._settle()
-        for port, _ in self._arguments:
-            has_weights = port._spec is not None and port._spec._own.validity() is not None
-            self._windows += [port._samples, port._weights] if has_weights else [port._samples]
         if gpu >= 0:
             use_stream(gpu, host.stream())
         self._block.prepare()
         if gpu >= 0:
             use_stream(gpu, host.stream())  # It may have imported PyTorch.
-        self._process = self._block.process
+        elif self._inputs and all(port.connected for port in self._inputs):
+            ports = [(p._place, p._samples, p._dtype, p._shape) for p in self._arguments]
+            host.call_directly(self._block.process, ports)
+
+    def _window(self, port: Port) -> _core.Window | GpuWindow:
+        host = self._host
+        if host.gpu() < 0:
+            host.close_after_steps(window := _core.Window(isinstance(port, Output)))
+            self._host_windows.append(window)
+            return window
+        kept = f"it keeps '{port._name}' in the GPU's ring, which changes; keep a copy"
+        self._gpu_windows.append(GpuWindow(host.gpu(), host.stream(), lambda: host.warn(kept)))
+        return self._gpu_windows[-1]
 
     def start(self) -> None:
         self._block.start()
@@ -205,51 +209,52 @@ class Driver:
         if self._host.gpu() >= 0:
             leave_stream()
 
-    def process(self, spans: Spans) -> None:
+    def process(self) -> None:
+        """For sources, GPUs and absent inputs. Other steps go from C++ straight to the block."""
         if self._limit is None:
-            self._step(self._process, self._arguments, spans)
+            self._step(self._block.process, self._arguments)
             return
         # A source of known length gets no more room than it has frames.
-        left = max(0, self._limit - self._written[0].first_frame)
-        made = frames = min(left, spans[self._written[0]._index][1])
+        made = left = max(0, self._limit - self._written[0].first_frame)
         for port in self._written:
-            self._host.produced(port._index, frames)
-        if frames > 0:
-            found = self._step(self._process, self._arguments, [(at, frames) for at, _ in spans])
-            made = frames if found is None else found
+            port._room = made = min(left, port._frames)
+            self._host.produced(port._index, made)
+        if (
+            made > 0
+            and (found := self._step(self._block.process, self._arguments, made)) is not None
+        ):
+            made = found
         if made >= left and not self._block._breaks:
             self._host.finish()
 
-    def end_sequence(self, spans: Spans) -> None:
+    def end_sequence(self) -> None:
         if method := getattr(self._block, "end_sequence", None):
-            outputs = [each for each in self._arguments if isinstance(each[0], Output)]
-            self._step(method, outputs if inspect.signature(method).parameters else [], spans)
+            self._step(method, self._written if inspect.signature(method).parameters else [])
 
     def _step(
-        self, method: Callable[..., Any], ports: list[tuple[Any, int]], spans: Spans
+        self, method: Callable[..., Any], ports: Sequence[Port], most: int = sys.maxsize
     ) -> int | None:
         arrays = []
-        try:
-            for port, place in ports:
-                address, port._frames = spans[place]
-                arrays.append(
-                    port._spec
-                    and port._samples.open(address, (port._frames, *port._shape), port._dtype)
-                )
-            made = method(*arrays)
-            if made is not None:
-                made = self._produce(
-                    made,
-                    [a for a, (p, _) in zip(arrays, ports, strict=True) if isinstance(p, Output)],
-                )
-        finally:
-            del arrays
-            for window in self._windows:
-                window.close()
-        return made  # type: ignore[no-any-return]
+        for port in ports:
+            address, frames = self._host.span(port._place)
+            arrays.append(
+                port._spec
+                and port._samples.open(address, (min(frames, most), *port._shape), port._dtype)
+            )
+        made: int | None = method(*arrays)
+        made = None if made is None else self.produce(made, arrays)
+        del arrays
+        for window in self._gpu_windows:
+            window.close()
+        return made
 
-    def _produce(self, made: Any, outputs: list[Any]) -> int | None:
-        if any(made is array for array in outputs):
+    def produce(self, made: Any, arrays: list[Any]) -> int | None:
+        """Takes what a step has returned."""
+        ports = self._arguments if len(arrays) == len(self._arguments) else self._written
+        if any(
+            made is array and port in self._written
+            for array, port in zip(arrays, ports, strict=False)
+        ):
             return None
         if getattr(made, "ndim", 0) > 0 or not hasattr(made, "__index__") or isinstance(made, bool):
             raise _core.Error(

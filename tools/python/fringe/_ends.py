@@ -81,7 +81,8 @@ def with_weights(array: Any, weights: Any, paired: bool) -> tuple[Any, Any]:
             n not in (1, m) for n, m in zip(weights.shape, shape, strict=True)
         ):
             raise _core.ConfigError(
-                f"weights have each of the axes {shape} or 1 in its place, or are one for each frame; these are {weights.shape}"
+                f"weights have each of the axes {shape} or 1 in its place, "
+                f"or are one for each frame; these are {weights.shape}"
             )
         if not (np.abs(weights) <= 1).all():
             raise _core.ConfigError("a weight lies between -1 and 1")
@@ -146,7 +147,7 @@ class Feed(Block):
 
 
 class Outbox:
-    """Holds its stream back while two spans wait, unless its reader is itself waiting for the run."""
+    """Holds its stream back while two spans wait, unless its reader is waiting for the run."""
 
     def __init__(self, waiting: set[int]) -> None:
         self.changed = threading.Condition()

@@ -155,7 +155,7 @@ class Pipeline:
         return self._native.monitor_address()
 
     def stream(self, output: str | None = None, *, raw: bool = False, **settings: Any) -> "Stream":
-        """Before the start: an iterator over the spans of "BLOCK" or "BLOCK.PORT", by default the last.
+        """Before the start: iterates over the spans of "BLOCK" or "BLOCK.PORT", or the last.
 
         It holds the pipeline back, unless it is `lossy=True`. `gulp` sets the length of its spans.
         Complex integers and quantised ones come as floats, unless they are to stay `raw`.
@@ -175,7 +175,7 @@ class Pipeline:
         return Stream(self, box)
 
     def start(self) -> Self:
-        """Allocates, opens the outputs and starts the threads. Feeding, reading and waiting do so too."""
+        """Allocates, and starts the threads. Feeding, reading and waiting do so too."""
         with self._starting:
             if self._running:
                 return self
@@ -206,7 +206,7 @@ class Pipeline:
         box.lend(*with_weights(frames, weights, box.spec is not None and box.spec.dtype in PAIRED))
         try:
             with self._as_waiting(), box.changed:
-                while box.frames is not None and not box.closed:
+                while box.frames is not None and not box.closed and not self._native.wait_for(0):
                     box.changed.wait(_TICK_S)
         except KeyboardInterrupt:
             self._interrupt()
@@ -219,7 +219,7 @@ class Pipeline:
         return taken
 
     def finish(self, feed: str | None = None) -> None:
-        """Ends the stream of one `feed` block, or of all. What they were given is still processed."""
+        """Ends the stream of one `feed` block, or of all. What they have is still processed."""
         for box in self._inboxes.values() if feed is None else [self._inbox(feed)]:
             box.finish()
 

@@ -1,4 +1,4 @@
-"""What the plans share: each is made for the arrays that it meets, and kept while they stay alike."""
+"""What plans share: each is made for the arrays that it meets, and kept while they stay alike."""
 
 import math
 import threading
@@ -25,8 +25,8 @@ def precision(dtype: Any) -> np.dtype[Any] | None:
     """A plan's `dtype`, as one of the two complex types."""
     if dtype is None:
         return None
-    named = {"cf32": COMPLEX64, "cf64": COMPLEX128}.get(dtype) if isinstance(dtype, str) else None
-    return COMPLEX128 if is_double(np.dtype(dtype) if named is None else named) else COMPLEX64
+    named = {"cf32": "c8", "cf64": "c16"}.get(str(dtype), dtype)
+    return COMPLEX128 if is_double(np.dtype(named)) else COMPLEX64
 
 
 class Plan(Generic[Native]):

@@ -3,7 +3,7 @@
 import math
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -50,8 +50,8 @@ class Correlator(Plan[_core.Correlator]):
             name, view = "ci8" if shape[4:] else "ci4", home.ready(view, view.dtype)
         else:
             raise _core.ConfigError(
-                "voltages are [time, channel, antenna, pol] of complex numbers, of uint8 for 4 bits, "
-                f"or of int8 with a last axis of 2; these are {view.dtype} {shape}"
+                "voltages are [time, channel, antenna, pol] of complex numbers, of uint8 for "
+                f"4 bits, or of int8 with a last axis of 2; these are {view.dtype} {shape}"
             )
         frame = shape[1:4]
         if (
@@ -164,7 +164,8 @@ class FilterBank(Plan[_core.FilterBank]):
         count, inputs = length // stride - self.taps + 1, math.prod(others)
         if count < 1 or inputs < 1:
             raise _core.ConfigError(
-                f"a spectrum needs {stride * self.taps} samples along the first axis, and the shape is {view.shape}"
+                f"a spectrum needs {stride * self.taps} samples along the first axis, "
+                f"and the shape is {view.shape}"
             )
         with self._lock:
             bank = self._made_for(
@@ -184,7 +185,7 @@ class FilterBank(Plan[_core.FilterBank]):
     __call__ = execute
 
     def adjoint(self, spectra: Any, real: bool = False) -> Any:
-        """The conjugate transpose, for NumPy or CuPy. `real` says which samples the spectra are of."""
+        """The conjugate transpose, for NumPy or CuPy. `real` says what the samples were."""
         home = home_of(spectra)
         spectra = home.view(spectra)
         if home.waits or spectra.shape[1:2] != (self.channels,):
@@ -255,8 +256,8 @@ class PropagationPlan(Plan[_core.Propagation]):
         lengths = (self.shape, _quantities(extent, "length")[0], wavelengths, distances)
         way = (choose(method, methods, "method"), padding, band_limit)
         tilts = _quantities(angles, "angle")[0]
-        self._options = lambda batch: _core.PropagationOptions(
-            *lengths, *way, batch, tilts, field_per_wavelength
+        self._options: Callable[[int], _core.PropagationOptions] = lambda batch: (
+            _core.PropagationOptions(*lengths, *way, batch, tilts, field_per_wavelength)
         )
         self._shapes = (
             (*(colours if field_per_wavelength else ()), *self.shape),

@@ -1,6 +1,7 @@
 """A block's inputs and outputs. The class declares them, and each block has copies of its own."""
 
 import math
+import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -8,8 +9,8 @@ import numpy as np
 
 from . import _core
 from ._arrays import Shape
+from ._gpu import GpuWindow
 from ._spec import Spec, storage, type_name
-from ._windows import Window
 
 _WEIGHT = np.dtype(np.float32)
 
@@ -20,9 +21,9 @@ class Port:
     _index: int
     _name = ""
     _spec: Spec | None = None
-    _samples: Window
-    _weights: Window
-    _frames = 0
+    _place: int
+    _samples: _core.Window | GpuWindow
+    _weights: _core.Window | GpuWindow
 
     def __init__(self, doc: str) -> None:
         self.doc = doc
@@ -35,6 +36,10 @@ class Port:
                 f"'{self._name}' has no stream: it is not connected, or not yet planned"
             )
         return self._spec
+
+    @property
+    def _frames(self) -> int:
+        return self._host.span(self._place)[1]
 
     def _settle(self, spec: _core.Spec | None, on_gpu: bool) -> None:
         self._spec = None if spec is None else Spec._of(spec)
@@ -69,8 +74,8 @@ class Input(Port):
     ) -> None:
         super().__init__(doc)
         listed = dtype if isinstance(dtype, list | tuple) else [dtype]
-        takes_any = isinstance(dtype, str) and dtype == "any"
-        self._types = None if dtype is None else [] if takes_any else [type_name(t) for t in listed]
+        takes_any = (dtype is None and scaled) or (isinstance(dtype, str) and dtype == "any")
+        self._types = [] if takes_any else None if dtype is None else [type_name(t) for t in listed]
         self._accepts = scaled, optional, records, held
 
     @property
@@ -145,6 +150,7 @@ class Output(Port):
         self._spec = spec
 
     _planning = False
+    _room = sys.maxsize  # The frames that a source has left.
 
     def set_ratio(self, output_frames: int, input_frames: int) -> None:
         """For plan(): so many frames come of so many."""
@@ -176,11 +182,26 @@ class Output(Port):
 
     @property
     def weights(self) -> Any:
-        """In a step, after has_weights(): the weights to write, with a length of 1 along the axes that
-        share one. Where the input has a weight for each run of frames, so has this."""
+        """In a step, after has_weights(): the weights to write, with a length of 1 along the axes
+        that share one. Where the input has a weight for each run of frames, so has this."""
         address, count = self._host.write_weights(self._index)
-        runs = min(count // math.prod(self._cells), -(-self._frames // self._run))
+        runs = min(count // math.prod(self._cells), -(-min(self._frames, self._room) // self._run))
         return self._weights.open(address, (runs, *self._cells), _WEIGHT)
+
+    def flag(self, where: Any) -> None:
+        """In a step, after has_weights(): flags the samples at which `where` is true, and all that
+        share a weight with them. It has the output's axes, each of which may have a length of 1."""
+        if where.ndim != 1 + len(self._cells):
+            raise ValueError(f"flag() needs {1 + len(self._cells)} axes; use keepdims=True")
+        xp = np if isinstance(where, np.ndarray) else __import__("cupy")
+        if xp is np and not where.any():
+            return
+        shared = tuple(axis for axis, size in enumerate(self._cells, 1) if size == 1)
+        where, weights = where.any(shared, keepdims=True), self.weights
+        if self._run > 1 and len(where) > 1:
+            rest = xp.zeros((-len(where) % self._run, *where.shape[1:]), bool)
+            where = xp.concatenate([where, rest]).reshape(-1, self._run, *where.shape[1:]).any(1)
+        weights[...] = xp.where(where & (weights > 0), -weights, weights)
 
 
 class Records(Port):

@@ -23,7 +23,7 @@ class _Fields(dict[str, Any]):
 
 
 class Report(_Fields):
-    """What `fringe run --report` writes, as a dict whose keys are attributes too. It prints as a table."""
+    """What `fringe run --report` writes. Its keys are attributes too, and it prints as a table."""
 
     def __init__(self, own: _core.Report) -> None:
         super().__init__(json.loads(own.json(), object_hook=_Fields))

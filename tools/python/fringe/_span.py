@@ -75,15 +75,16 @@ class Span(NDArrayOperatorsMixin):
 
     @property
     def weights(self) -> NDArray[np.float32]:
-        """For each element: 1 if whole, a fraction if partly there, 0 if missing, below if flagged."""
+        """For each element: 1 if whole, less if partly there, 0 if missing, below if flagged."""
         weights = np.ones((), np.float32) if self._weights is None else self._weights
         return np.broadcast_to(
             weights[..., None] if self.spec.dtype in PAIRED else weights, self.shape
         )
 
-    def masked(self) -> np.ma.MaskedArray[Any, Any]:
+    def masked(self) -> Any:
         """The data, with what is missing or flagged masked."""
-        return np.ma.MaskedArray(self.data, self.weights <= 0)
+        masked: Any = np.ma.MaskedArray
+        return masked(self.data, self.weights <= 0)
 
     def to_xarray(self) -> Any:
         """A DataArray with the labels and the weights as coordinates; for records, a Dataset."""

@@ -49,7 +49,7 @@ class Column(NamedTuple):
 
 
 class Spec:
-    """What the frames of a stream hold, and their labels. `replace` and `select` give changed copies.
+    """What the frames of a stream hold, and their labels. `replace` gives a changed copy.
 
     >>> Spec("cf32", {"antenna": 4, "pol": 2})
     Spec(cf32 [time, antenna 4, pol 2])

@@ -25,9 +25,9 @@ class NufftPlan(_Plan[_core.Nufft]):
         type 3:  f[k] = sum over j of c[j] exp(sign i s[k].x[j]), for any points x and targets s
 
     `modes` has one to three sizes. `sign` is -1 for type 2 and +1 for the others, unless given.
-    `mode_order="fft"` starts the modes at 0, as FINUFFT's `modeord=1` does. With `grid_only`, type 1
-    only spreads onto a grid of the size `modes`, whose cell k lies at 2 pi k / N, and type 2 only
-    interpolates from it.
+    `mode_order="fft"` starts the modes at 0, as FINUFFT's `modeord=1` does. With `grid_only`,
+    type 1 only spreads onto a grid of the size `modes`, whose cell k lies at 2 pi k / N, and type 2
+    only interpolates from it.
 
     The device and the precision are those of the arrays, unless `device` and `dtype` say otherwise.
     `batch` is how many transforms a call usually makes; any number works.
@@ -54,8 +54,10 @@ class NufftPlan(_Plan[_core.Nufft]):
         self._needs_double = tolerance < 1e-7
         sign = (-1 if type == 2 else 1) if sign is None else sign
         fft_order = choose(mode_order, ("ascending", "fft"), "mode order") == 1
-        self._options = lambda dimensions, usual: _core.NufftOptions(
-            type, self.modes, dimensions, tolerance, sign, usual, fft_order, grid_only
+        self._options: Callable[[int, int], _core.NufftOptions] = lambda dimensions, usual: (
+            _core.NufftOptions(
+                type, self.modes, dimensions, tolerance, sign, usual, fft_order, grid_only
+            )
         )
         self._batch = batch
         self._lists: dict[bool, tuple[Home, Any]] = {}  # The points, and under True the targets.
@@ -77,12 +79,13 @@ class NufftPlan(_Plan[_core.Nufft]):
         dimensions = table.shape[1] if len(table.shape) > 1 else 1
         if len(table.shape) > 2 or dimensions != (len(self.modes) or min(dimensions, 3)):
             raise _core.ConfigError(
-                f"coordinates are [count, {len(self.modes) or 'dimensions'}], and these are {table.shape}"
+                f"coordinates are [count, {len(self.modes) or 'dimensions'}], "
+                f"and these are {table.shape}"
             )
         with self._lock:
             self._lists[targets] = home, table
             try:
-                if self._key and self.type != 3:
+                if self._key and self.type != 3 and home.gpu in (-1, self._where):
                     self._hand_over(self._native, False)
                 else:
                     self._key = None
