@@ -5,6 +5,12 @@
 `PropagationPlan` compute on arrays, with no pipeline around them.
 """
 
+import contextlib as _contextlib
+
+# A conda Python has an OpenSSL of its own. Half of that and half of the system's would not load.
+with _contextlib.suppress(ImportError):
+    import ssl as _ssl  # noqa: F401
+
 from . import _core, blocks, nufft, testing
 from ._arrays import GpuArray
 from ._block import Block, Counter, block, param
