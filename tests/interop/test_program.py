@@ -193,7 +193,8 @@ def test_the_benchmark_pipelines_run(fringe, device, name, duration):
 def test_every_benchmark_passes_its_own_check(fringe, device):
     names = {line.split()[0] for line in fringe("bench", "--list").stdout.splitlines()}
     rows = json.loads(fringe("bench", "--quick", "--json", "--device", device).stdout)["rows"]
-    assert {row["benchmark"] for row in rows} == names
+    optional = set() if (fringe.program.parents[1] / "python").is_dir() else {"python"}
+    assert {row["benchmark"] for row in rows} | optional == names
 
 
 def test_the_sweep_is_csv(fringe):

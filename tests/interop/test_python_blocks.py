@@ -1,5 +1,6 @@
 """Blocks that are written in Python."""
 
+import dataclasses
 import gc
 import subprocess
 import sys
@@ -212,6 +213,15 @@ def test_parameters_are_read_by_their_annotations(tmp_path):
             fringe.Pipeline([source, block | change], output_dir=tmp_path / "new")
 
 
+def test_a_dataclass_keeps_its_parameters():
+    @fringe.block("classy")
+    @dataclasses.dataclass
+    class Classy(Scale):
+        factor: float = 1.0
+
+    assert fringe.apply({"block": "classy", "factor": 3}, [1.0]).sum() == 3
+
+
 def test_a_block_accumulates_and_writes_weights(device):
     library(device)
 
@@ -307,6 +317,47 @@ def test_records_are_written_and_read(device):
         (7, 9)
     ]
     assert len(fringe.apply(spikes, 0 * x, AXES, sample_rate=10)) == 0
+
+
+def test_a_source_of_records_and_a_steer_set_a_block_in_python():
+    @fringe.block("orders")
+    class Orders(fringe.Block):
+        out = fringe.Records({"factor": ""})
+
+        def process(self):
+            self.out.add(2, factor=10)
+            self.out.reach(100)
+            self.finish()
+
+    @fringe.block("steered")
+    class Steered(Scale):
+        factor: float = fringe.param(1.0, live=True)
+
+    blocks = [
+        {"block": "orders", "sample_rate": 1},
+        {"block": "steer", "set": "steered.factor", "column": "factor", "latency": "1 s"},
+        {"block": "ramp", "duration": "5 s", "sample_rate": 1},
+        {"block": "steered"},
+    ]
+    assert fringe.apply(blocks)[:, 0].tolist() == [0, 1, 2, 30, 40]
+
+
+def test_a_source_can_begin_new_sequences():
+    @fringe.block("scans")
+    class Scans(fringe.Block):
+        def __init__(self):
+            self.scan = 0
+
+        def plan(self):
+            self.out.spec = fringe.Spec("f32", frames=3)
+
+        def process(self, out):
+            out[...] = self.scan
+            self.scan += 1
+            self.break_sequence() if self.scan < 2 else self.finish()
+
+    spans = fringe.Pipeline([{"block": "scans"}]).stream()
+    assert [(span.first_frame, *span) for span in spans] == [(0, 0, 0, 0), (0, 1, 1, 1)]
 
 
 def test_a_held_input_gives_its_latest_frame(device):

@@ -18,6 +18,8 @@ def as_yaml(value: Any) -> str:
 
 
 def describe(given: Description, changes: Mapping[str, Any] | None) -> _core.Description:
+    if not isinstance(changes, Mapping | None):
+        raise _core.ConfigError('`set` is a dict, such as {"channelize.channels": 1024}')
     overrides = [f"{key}={as_yaml(value)}" for key, value in (changes or {}).items()]
     if isinstance(given, str) and ("\n" in given or given.lstrip().startswith(("{", "blocks:"))):
         return _core.Description.parse(given, overrides, "pipeline")

@@ -111,7 +111,9 @@ class Driver:
         if self._has_file:
             vars(block)["path"] = Path(host.output_file())
         if not self._planned:
-            block.__init__()  # type: ignore[misc]
+            # One that takes parameters, as a dataclass's does, would put the defaults back.
+            taken = inspect.signature(type(block).__init__).parameters.keys() & self._readers.keys()
+            type(block).__init__(block, **{name: getattr(block, name) for name in taken})
             self._planned = True
             if self._adopt:
                 self._adopt(block)
@@ -126,6 +128,8 @@ class Driver:
             )
         for out in self._written:
             out._spec, out._planning = first.replace(**out._changes), True
+        if not self._inputs and not self._written:
+            host.prefer_gulp(1)  # A source of records alone has no frames to count.
         try:
             block.plan()
         finally:

@@ -134,7 +134,7 @@ class Pipeline:
     def _native(self) -> _core.Pipeline:
         return self._own or self._plan()
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         return self._native.plan_text().rstrip()
 
     def spec(self, output: str) -> Spec:

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
@@ -130,6 +130,15 @@ class Span(NDArrayOperatorsMixin):
         if "out" in options:
             options["out"] = bare(options["out"])
         return getattr(ufunc, method)(*bare(inputs), **options)
+
+    def __getattr__(self, name: str) -> Any:
+        """An array's other attributes, such as `mean` and `real`."""
+        if name.startswith("_") or name == "data":
+            raise AttributeError(name)
+        return getattr(self.data, name)
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a Span cannot be pickled or copied whole; take its data, or to_xarray()")
 
     def __len__(self) -> int:
         return len(self.data)
