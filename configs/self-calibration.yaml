@@ -15,8 +15,8 @@ blocks:
     duration: 22 s
     sources: &sky
       - {l: 0, m: 0, flux: 4}
-      - {l: 0.25, m: -0.375, flux: 2}
-      - {l: -0.5, m: 0.125, flux: 1}
+      - {l: -0.25, m: -0.5, flux: 2}
+      - {l: 0.625, m: 0.375, flux: 1}
     gains: {amplitude: 0.3, drift: 1 deg}
     faults:
       - {kind: dead, antenna: A00, from: 8 s, until: 12 s}

@@ -5,6 +5,8 @@ import subprocess
 
 import numpy as np
 import pytest
+from conftest import ROOT
+from manual import listings
 from test_cluster import MPIRUN, ONE_MACHINE
 from visibilities import START, describe, layout, load, through
 
@@ -167,10 +169,13 @@ def test_the_example_phases_up_its_beam_and_shows_its_sources(fringe, device):
     assert (beam[settled] > 0.95 * 4 * antennas[settled] ** 2).all(), beam / 4 / antennas**2
     assert (images.weights[16:19] == 0).all()
 
-    perfect = ["simulate.gains={amplitude: 0, phase: 0}", "simulate.faults=[]", "simulate.duration=1 s"]
-    fringe.run(config, *(word for each in perfect for word in ("--set", each)), "--force", device=device)
-    ideal = load(fringe.folder / "images.h5").data[0]
-    for (east, north), flux in [((0, 0), 4), ((0.25, -0.375), 2), ((-0.5, 0.125), 1)]:
+    for (east, north), flux in [((0, 0), 4), ((-0.25, -0.5), 2), ((0.625, 0.375), 1)]:
         pixel = (64 + round(64 * north), 64 + round(64 * east))
-        assert ideal[pixel] == pytest.approx(flux, rel=0.1)
+        assert images.data[(2, *pixel)] == pytest.approx(flux, rel=0.02)
         np.testing.assert_allclose(images.data[(settled, *pixel)], flux, rtol=0.02)
+
+
+def test_the_manual_shows_the_blocks_that_are_tested():
+    tested = (ROOT / "tests/blocks/sinks/feedback_blocks.h").read_text()
+    shown = listings("feedback.md", "cpp")
+    assert len(shown) == 2 and all(listing in tested for listing in shown)
