@@ -179,8 +179,32 @@ struct SolveGains {
       return evidence(signal, sums.cross.re / sums.model, samples - 1) > least_evidence;
     }
 
+    /// Phases have no sizes of their own, so for them the levels are refined until one loud antenna
+    /// does not set those of the rest.
+    FRINGE_HOST_DEVICE void find_levels() const {
+      sum([&](int p) { return quiet[p] = is_good(p) ? rows[p].samples / rows[p].power : 0; });
+      for (int pass = 0; pass < 4 && work.only_phases; ++pass) {
+        find_rows<true>(quiet);
+        sum([&](int p) {
+          return is_good(p) ? quiet[p] = sqrtf(quiet[p]) * sqrtf(rows[p].samples / rows[p].power)
+                            : 0;
+        });
+      }
+    }
+
     /// Every antenna counts alike here, or one with much noise would seem a fit by itself.
     FRINGE_HOST_DEVICE bool is_only_noise() const {
+      if (work.only_phases) {  // Antennas may differ in level, which is no noise.
+        sum([&](int p) {
+          const float size = power_of<float>(gains[p]) * quiet[p];
+          return size > 0 ? (gains[p] = gains[p] * (1 / sqrtf(size))).re : 0;
+        });
+        find_rows<true>(quiet);
+        sum([&](int p) {
+          const bool fits = is_good(p) && explained(p) > 0;
+          return fits ? (gains[p] = gains[p] * static_cast<float>(size_of(p))).re : 0;
+        });
+      }
       find_rows<true>(quiet);
       const double antennas = sum([&](int p) { return is_good(p) ? 1 : 0; });
       const double power = sum([&](int p) { return is_good(p) ? rows[p].power * quiet[p] : 0; });
@@ -209,9 +233,7 @@ struct SolveGains {
       for (int round = 0; round < 2; ++round) {
         drop_sparse();
         drop_apart();
-        if (round == 0) {
-          sum([&](int p) { return quiet[p] = is_good(p) ? rows[p].samples / rows[p].power : 0; });
-        }
+        find_levels();
         if (!converge() || round == 1) break;
         const bool is_noise = is_only_noise();
         const double usual_size = sum([&](int p) { return is_good(p) ? size_of(p) : 0; }) /

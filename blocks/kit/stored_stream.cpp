@@ -16,7 +16,7 @@ Weights weights_from(Weights weights, std::int64_t first) {
 }
 
 std::string time_stamp(const Spec& spec, std::int64_t frame, std::int64_t count) {
-  if (!has_date(spec) || !spec.clock) return concat(std::setfill('0'), std::setw(15), count);
+  if (!has_date(spec)) return concat(std::setfill('0'), std::setw(15), count);
   std::string text = spec.clock->time_of(frame).iso(3);
   std::erase_if(text, [](char c) { return c == '-' || c == ':'; });
   return text;
@@ -58,7 +58,7 @@ Spec with_own_antennas(Spec spec) {
 }
 
 Event as_stored(Event event, const Spec& spec) {
-  if (!has_date(spec)) event.time.reset();
+  if (!has_date(spec) && !has_dated_records(spec)) event.time.reset();
   return event;
 }
 

@@ -50,7 +50,7 @@ class WriteCsv : public RollingSink {
     const std::int64_t columns = std::ssize(records.columns);
     for (std::int64_t record = first; record < first + count; ++record) {
       const auto values = step.read_as<double>(in_).subspan(record * columns, columns);
-      if (has_date(in_.spec())) file_ << records.start.plus(values[0]).iso();
+      if (has_dated_records(in_.spec())) file_ << records.start.plus(values[0]).iso();
       for (std::int64_t column = 0; column < columns; ++column) {
         const std::string text = records.text(column, values[column]);
         file_ << ',' << (records.columns[column].words.empty() ? text : csv_text(text));

@@ -42,10 +42,10 @@ class RingReader {
   [[nodiscard]] std::int64_t available() const {
     return std::max<std::int64_t>(0, sequences_.front().end.value_or(head_) - position_);
   }
-  /// Frames until the next update; 0 or less if one is due.
-  [[nodiscard]] std::optional<std::int64_t> next_update() const {
+  /// Frames until the next update; 0 or less if one is due, and Ring::gone if none is known.
+  [[nodiscard]] std::int64_t next_update() const {
     const std::deque<Mark>& updates = sequences_.front().updates;
-    return updates.empty() ? std::nullopt : std::optional(updates.front().position - position_);
+    return updates.empty() ? Ring::gone : updates.front().position - position_;
   }
   /// Frames until the next update, after frame `from`, that relabels at least so much.
   [[nodiscard]] std::int64_t next_relabelling(Relabelling least, std::int64_t from) const {

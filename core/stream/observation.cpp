@@ -58,7 +58,11 @@ void Observation::describe(Spec& spec) const {
 }
 
 bool has_date(const Spec& spec) {
-  return (spec.clock || spec.records) && !spec.attributes.contains(undated_attribute);
+  return spec.clock && !spec.attributes.contains(undated_attribute);
+}
+
+bool has_dated_records(const Spec& spec) {
+  return spec.records && !spec.attributes.contains(undated_attribute);
 }
 
 const Clock& require_date(const Spec& spec) {

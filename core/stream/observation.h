@@ -29,6 +29,8 @@ struct Observation {
 /// durations. Whatever needs the date asks here, and gets a ConfigError if it is unknown.
 const Clock& require_date(const Spec& spec);
 bool has_date(const Spec& spec);
+/// The same of records, which have times but no clock.
+bool has_dated_records(const Spec& spec);
 
 /// The latest time, not after `time`, at which a UTC clock shows a whole number of periods. They
 /// count from 1970 without leap seconds, so a period that divides a day starts at each midnight.

@@ -52,7 +52,7 @@ bool HeldInput::is_due(const Moment& moment) const {
 
 bool HeldInput::take(const Executor& executor) {
   bool revised = std::exchange(is_new_sequence_, false);
-  for (; reader_.next_update().value_or(1) <= 0; revised = true) reader_.take_update();
+  for (; reader_.next_update() <= 0; revised = true) reader_.take_update();
   if (revised) port_.spec = reader_.spec();
   if (port_.spec.bytes() != samples_.bytes())
     throw Error("its input '", port_.name, "' changes shape");

@@ -148,22 +148,12 @@ std::int64_t InputSet::available() const {
   return frames;
 }
 
-// An update at a break belongs to the next sequence.
-std::optional<std::int64_t> InputSet::next_update() const {
-  std::optional<std::int64_t> nearest;
-  for (const Side& side : sides_) {
-    const std::optional<std::int64_t> next = side.reader.next_update();
-    if (next && (!nearest || next < nearest) && next < next_break()) nearest = next;
-  }
-  return nearest;
-}
-
 Events InputSet::take_updates(std::int64_t frames) {
   frames = std::min(frames, next_break() - 1);
   std::erase_if(seen_, [](const auto& event) { return event.expired(); });
   Events fresh;
   for (Side& side : sides_) {
-    while (side.reader.next_update().value_or(Ring::gone) <= frames) {
+    while (side.reader.next_update() <= frames) {
       for (const auto& event : side.reader.take_update()) {
         if (sides_.size() == 1 || seen_.insert(event).second) fresh.push_back(event);
       }

@@ -6,6 +6,7 @@
 // waits: the runner does the waiting.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <deque>
 #include <optional>
@@ -59,8 +60,13 @@ class InputSet {
   [[nodiscard]] std::int64_t available() const;
   /// The frames that the first input's ring can hold.
   [[nodiscard]] std::int64_t capacity() const { return sides_.front().reader.ring().size().frames; }
-  /// Frames until the next update of any input.
-  [[nodiscard]] std::optional<std::int64_t> next_update() const;
+  /// Frames until the next update of any input; Ring::gone if none is known. An update at a break
+  /// belongs to the next sequence.
+  [[nodiscard]] std::int64_t next_update() const {
+    std::int64_t nearest = Ring::gone;
+    for (const Side& side : sides_) nearest = std::min(nearest, side.reader.next_update());
+    return nearest == Ring::gone || nearest < next_break() ? nearest : Ring::gone;
+  }
   /// Takes the updates up to `frames` ahead into the ports' specs; returns the events not yet seen.
   Events take_updates(std::int64_t frames);
 

@@ -95,10 +95,10 @@ bool Runner::find_common_start(bool midway) {
 bool Runner::collective_step(Collective& block) {
   await(Activity::awaiting_input, [this] { return inputs_.try_to_gather(state_.gulp); });
   Offer own{std::min(state_.gulp, inputs_.available())};
-  own.updated = inputs_.next_update().value_or(1) <= 0;
+  own.updated = inputs_.next_update() <= 0;
   const Events events = own.updated ? inputs_.take_updates(0) : Events{};
-  if (const auto next = inputs_.next_update()) {
-    own.frames = std::min(own.frames, round_up(*next, unit_));
+  if (const auto next = inputs_.next_update(); next < own.frames) {
+    own.frames = std::min(own.frames, round_up(next, unit_));
   }
   own.last = own.frames == inputs_.available() && own.frames < state_.gulp;
   if (abandoned()) own = {0, true, own.updated};

@@ -143,13 +143,14 @@ class Runner::Pacing {
     if (early < 0) return {Place::behind, Ring::gone, time};
     if (!open_ || relabelled_ || !fits(*common_, time)) return {Place::ahead, Ring::gone, time};
     if (early > 0) return {Place::ahead, early, time};
-    const std::int64_t update = inputs_.next_update().value_or(0);
-    return {Place::here, update > 0 ? std::min(ready, round_up(update, runner_.unit_)) : ready};
+    const std::int64_t update = inputs_.next_update();
+    const bool cuts = update > 0 && update < ready;
+    return {Place::here, cuts ? std::min(ready, round_up(update, runner_.unit_)) : ready};
   }
 
   void step(const Offer& own, std::int64_t frames) {
     const bool here = own.place == Place::here;
-    if (here && (!restated_ || inputs_.next_update().value_or(1) <= 0)) {
+    if (here && (!restated_ || inputs_.next_update() <= 0)) {
       const Events events = inputs_.take_updates(0);
       restate();
       runner_.update(events);

@@ -195,7 +195,7 @@ void Runner::run_filter() {
     inputs_.begin_sequence();
     // One input of a join may have begun a sequence for a change that another has as an update.
     await(Activity::awaiting_input, [this] { return inputs_.try_to_gather(1); });
-    const bool updated = inputs_.next_update().value_or(1) <= 0;
+    const bool updated = inputs_.next_update() <= 0;
     const Events events = inputs_.take_updates(0);
     replan();
     begin_sequence(inputs_.origin());
@@ -217,11 +217,12 @@ Runner::Outcome Runner::filter_step() {
   const std::int64_t wanted = reads_records_ ? 1 : state_.gulp + shapes_.overlap;
   await(Activity::awaiting_input, [&] { return inputs_.try_to_gather(wanted); });
   if (line_ != nullptr) await(Activity::awaiting_output, [this] { return line_->has_room(); });
-  if (inputs_.next_update().value_or(1) <= 0) update(inputs_.take_updates(0));
+  if (inputs_.next_update() <= 0) update(inputs_.take_updates(0));
   std::int64_t frames = apply_changes(state_.gulp);
   if (!held_inputs_.empty() || state_.plan.next_cut) frames = follow_held(frames);
   if (reads_records_) frames = std::clamp<std::int64_t>(inputs_.available(), 1, frames);
-  if (const auto next = inputs_.next_update()) frames = std::min(frames, round_up(*next, unit_));
+  if (const auto next = inputs_.next_update(); next < frames)
+    frames = std::min(frames, round_up(next, unit_));
 
   const std::int64_t overlap = state_.plan.overlap;
   const std::int64_t available = inputs_.available();
@@ -240,7 +241,7 @@ Runner::Outcome Runner::filter_step() {
   }
   if (!last) return Outcome::more;
   const std::int64_t left = inputs_.available();
-  if (inputs_.next_update().value_or(left + 1) <= left) update(inputs_.take_updates(left));
+  if (inputs_.next_update() <= left) update(inputs_.take_updates(left));
   return Outcome::ended;
 }
 

@@ -201,8 +201,10 @@ class Contract {
       for (const std::size_t i : changed(clean_, try_on({filled(*input_, second, zero)}))) {
         const auto& [value, weight, spec, element] = clean_.samples[i];
         const Identity result(*spec, element);
-        require(result.may_come_of(source, axis), "element ", element, " of ", spec->shape_text(),
-                " comes of the input's second ", axis, ", but is labelled as another");
+        // Gains are solved for together, so that each comes of every antenna and channel.
+        require(spec->attributes.contains("solutions") || result.may_come_of(source, axis),
+                "element ", element, " of ", spec->shape_text(), " comes of the input's second ",
+                axis, ", but is labelled as another");
         places.insert(index_on(*spec, axis, element));
         labelled = result.tells(axis) || spec->size(axis) == 1 || axis == "product";
       }

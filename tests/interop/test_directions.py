@@ -16,7 +16,8 @@ iers.conf.auto_download = False
 LOCATION = EarthLocation.from_geodetic(6.9, 52.9, 50)
 NOON = "2025-09-01T11:00:00Z"
 TRACK = "Time (UTC);Az (deg);El (deg)\r\n" + "".join(
-    f"2025-09-01 11:00:{n:02};{350 + n - 360 * (n >= 10)},0;{40 + n / 2:.1f}\r\n".replace(".", ",") for n in range(0, 21, 2)
+    f"2025-09-01 11:00:{n:02};{350 + n - 360 * (n >= 10)},0;{40 + n / 2:.1f}\r\n".replace(".", ",")
+    for n in range(0, 21, 2)
 )
 
 
@@ -25,24 +26,47 @@ def seen_direction(fringe, direction, start, frames=1):
     steps = np.repeat([0.2, 200.0], 3)[:, None] * np.tile(np.eye(3), (2, 1))
     moment = Time(start.rstrip("Z"))
     table = iers.earth_orientation_table.get()
-    earth = {"dut1": f"{table.ut1_utc(moment).value} s", "polar_motion": [f"{x.value} arcsec" for x in table.pm_xy(moment)]}
-    blocks = [source_of(fringe, np.zeros((frames, 2, 28, 4)), [C, 2 * C], start_time=start), {"block": "predict", "sources": [direction]}]
+    earth = {
+        "dut1": f"{table.ut1_utc(moment).value} s",
+        "polar_motion": [f"{x.value} arcsec" for x in table.pm_xy(moment)],
+    }
+    blocks = [
+        source_of(fringe, np.zeros((frames, 2, 28, 4)), [C, 2 * C], start_time=start),
+        {"block": "predict", "sources": [direction]},
+    ]
     positions = np.r_[np.zeros((1, 3)), steps]
-    turns = np.angle(through(fringe, positions, blocks, telescope=telescope(positions) | earth).data[:, 0, 1:7, 0]) / (2 * np.pi)
+    turns = np.angle(
+        through(fringe, positions, blocks, telescope=telescope(positions) | earth).data[
+            :, 0, 1:7, 0
+        ]
+    ) / (2 * np.pi)
     return (turns[:, 3:] + np.round(1000 * turns[:, :3] - turns[:, 3:])) / 200
 
 
 def unit_vector(azimuth, elevation):
-    return np.array([np.cos(elevation) * np.sin(azimuth), np.cos(elevation) * np.cos(azimuth), np.sin(elevation)]).T
+    return np.array(
+        [
+            np.cos(elevation) * np.sin(azimuth),
+            np.cos(elevation) * np.cos(azimuth),
+            np.sin(elevation),
+        ]
+    ).T
 
 
-@pytest.mark.parametrize("body", ["sun", "moon", "mercury", "venus", "mars", "jupiter", "saturn", "uranus", "neptune"])
+@pytest.mark.parametrize(
+    "body", ["sun", "moon", "mercury", "venus", "mars", "jupiter", "saturn", "uranus", "neptune"]
+)
 def test_bodies_are_where_astropy_puts_them(fringe, body):
     hours = Time("2025-09-01") + np.arange(0, 24, 3) * units.hour + 0.5 * units.s
     places = get_body(body, hours, LOCATION).transform_to(AltAz(obstime=hours, location=LOCATION))
     best = np.argmax(places.alt)
-    found = seen_direction(fringe, {"body": body.title()}, (hours[best] - 0.5 * units.s).isot + "Z")[0]
-    off_arcsec = np.degrees(np.linalg.norm(found - unit_vector(places.az.rad[best], places.alt.rad[best]))) * 3600
+    found = seen_direction(
+        fringe, {"body": body.title()}, (hours[best] - 0.5 * units.s).isot + "Z"
+    )[0]
+    off_arcsec = (
+        np.degrees(np.linalg.norm(found - unit_vector(places.az.rad[best], places.alt.rad[best])))
+        * 3600
+    )
     assert off_arcsec < 0.05
 
 
@@ -50,22 +74,37 @@ def test_an_ephemeris_is_followed_between_its_rows_and_through_north(fringe):
     fringe.write(TRACK, "track.csv")
     seconds = np.arange(20) + 0.5
     expected = unit_vector(np.radians(350 + seconds), np.radians(40 + seconds / 2))
-    assert np.abs(seen_direction(fringe, {"ephemeris": "track.csv"}, NOON, 20) - expected).max() < 1e-6
+    assert (
+        np.abs(seen_direction(fringe, {"ephemeris": "track.csv"}, NOON, 20) - expected).max() < 1e-6
+    )
 
 
 def tracking(direction, seconds=4):
     return [
-        {"block": "simulate", "name": "sky", "channels": 2, "sample_rate": 500, "center_frequency": 15e7, "start_time": NOON,
-         "duration": f"{seconds} s", "sources": [direction], "noise": 0},
+        {
+            "block": "simulate",
+            "name": "sky",
+            "channels": 2,
+            "sample_rate": 500,
+            "center_frequency": 15e7,
+            "start_time": NOON,
+            "duration": f"{seconds} s",
+            "sources": [direction],
+            "noise": 0,
+        },
         {"block": "delay", "phase_center": direction},
         {"block": "correlate", "integration": "1 s"},
-    ]  # fmt: skip
+    ]
 
 
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize(
     "direction, kind",
-    [({"body": "sun"}, "ephem"), ({"azimuth": "100 deg", "elevation": "50 deg"}, "driftscan"), ({"ephemeris": "track.csv"}, "ephem")],
+    [
+        ({"body": "sun"}, "ephem"),
+        ({"azimuth": "100 deg", "elevation": "50 deg"}, "driftscan"),
+        ({"ephemeris": "track.csv"}, "ephem"),
+    ],
 )
 def test_a_moving_centre_is_tracked_stored_and_read_again(fringe, device, direction, kind):
     fringe.write(TRACK, "track.csv")
@@ -84,9 +123,18 @@ def test_a_moving_centre_is_tracked_stored_and_read_again(fringe, device, direct
     assert np.mean(np.abs(beam.data) ** 2) > 0.98 * 25 * np.abs(stored.data_array[..., 0]).mean()
     if "body" in direction:
         sun = get_body("sun", Time(NOON.rstrip("Z")), LOCATION)
-        assert fits.getheader(next(fringe.folder.glob("sky*.fits")))["CRVAL2"] == pytest.approx(sun.dec.deg, abs=0.01)
-    for reader in [{"block": "read_uvh5", "path": "vis.uvh5"}, {"block": "read_hdf5", "path": "vis.h5"}]:
-        blocks = [reader, {"block": "predict", "sources": [direction]}, {"block": "write_hdf5", "path": "model.h5"}]
+        assert fits.getheader(next(fringe.folder.glob("sky*.fits")))["CRVAL2"] == pytest.approx(
+            sun.dec.deg, abs=0.01
+        )
+    for reader in [
+        {"block": "read_uvh5", "path": "vis.uvh5"},
+        {"block": "read_hdf5", "path": "vis.h5"},
+    ]:
+        blocks = [
+            reader,
+            {"block": "predict", "sources": [direction]},
+            {"block": "write_hdf5", "path": "model.h5"},
+        ]
         fringe.run(json.dumps({"blocks": blocks}), "--force")
         assert np.abs(load(fringe.folder / "model.h5").data[..., 0] - 1).max() < 1e-3
 
@@ -102,4 +150,9 @@ def test_a_moving_centre_is_tracked_stored_and_read_again(fringe, device, direct
 )
 def test_an_ephemeris_that_cannot_serve_is_refused(fringe, table, seconds, cause):
     fringe.write(table, "track.csv")
-    assert cause in fringe.run(describe(layout(3), tracking({"ephemeris": "track.csv"}, seconds)), status=2).stderr
+    assert (
+        cause
+        in fringe.run(
+            describe(layout(3), tracking({"ephemeris": "track.csv"}, seconds)), status=2
+        ).stderr
+    )

@@ -8,7 +8,6 @@ import subprocess
 import sys
 import time
 import warnings
-from pathlib import Path
 
 import h5py
 import numpy as np
@@ -18,7 +17,17 @@ from astropy.utils import data as downloads
 from astropy.utils import iers
 from pyuvdata import UVCal, UVData
 from pyuvdata.utils import uvcalibrate
-from visibilities import START, describe, layout, load, measured, noise, random_gains, referred, source_of
+from visibilities import (
+    START,
+    describe,
+    layout,
+    load,
+    measured,
+    noise,
+    random_gains,
+    referred,
+    source_of,
+)
 
 downloads.conf.allow_internet = iers.conf.auto_download = False
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -57,8 +66,16 @@ def hera(data, monkeypatch):
     monkeypatch.setattr(EarthLocation, "get_site_names", list)  # It would download them.
     visibilities = UVData.from_file(data / f"{HERA}.uvh5")
     table = UVCal.from_file(data / f"{HERA}.omni.calfits")
-    names = dict(zip(visibilities.telescope.antenna_numbers, visibilities.telescope.antenna_names, strict=True))
-    table.telescope.antenna_names = np.array([names.get(n, f"x{n}") for n in table.telescope.antenna_numbers])
+    names = dict(
+        zip(
+            visibilities.telescope.antenna_numbers,
+            visibilities.telescope.antenna_names,
+            strict=True,
+        )
+    )
+    table.telescope.antenna_names = np.array(
+        [names.get(n, f"x{n}") for n in table.telescope.antenna_numbers]
+    )
     return visibilities, table
 
 
@@ -69,16 +86,23 @@ def test_the_hera_pair_equals_uvcalibrate(fringe, data, hera, device):
     assert found.flag_array.mean() == pytest.approx(0.047, abs=0.001)
 
 
-@pytest.mark.parametrize("form", ["calh5", "multiply", "renumbered", "wide band", "delays", "calfits delays"])
+@pytest.mark.parametrize(
+    "form", ["calh5", "multiply", "renumbered", "wide band", "delays", "calfits delays"]
+)
 def test_other_forms_of_table_equal_uvcalibrate(fringe, data, hera, form):
     visibilities, table = hera
     if form == "multiply":
         table.gain_convention, table.gain_scale, table.pol_convention = "multiply", "Jy", "avg"
+        table.gain_array[abs(table.gain_array) < 1e-3] = 1  # pyuvdata would flag a small factor.
     if form in ("wide band", "delays", "calfits delays"):
         table = UVCal.initialize_from_uvdata(
-            visibilities, gain_convention="divide", cal_style="redundant", wide_band=True, metadata_only=False,
+            visibilities,
+            gain_convention="divide",
+            cal_style="redundant",
+            wide_band=True,
+            metadata_only=False,
             cal_type="gain" if form == "wide band" else "delay",
-        )  # fmt: skip
+        )
         rng = np.random.default_rng(1)
         table.flag_array[1, :, 1] = True
         if form == "wide band":
@@ -87,8 +111,13 @@ def test_other_forms_of_table_equal_uvcalibrate(fringe, data, hera, form):
             table.delay_array = rng.uniform(-3e-7, 3e-7, table.flag_array.shape)
     expected = uvcalibrate(visibilities, table, inplace=False)
     if form == "renumbered":
-        table.telescope.antenna_numbers, table.ant_array = 999 - table.telescope.antenna_numbers, 999 - table.ant_array
-    (table.write_calfits if "calfits" in form else table.write_calh5)(str(fringe.folder / "table.cal"))
+        table.telescope.antenna_numbers, table.ant_array = (
+            999 - table.telescope.antenna_numbers,
+            999 - table.ant_array,
+        )
+    (table.write_calfits if "calfits" in form else table.write_calh5)(
+        str(fringe.folder / "table.cal")
+    )
     found, log = calibrated(fringe, data / f"{HERA}.uvh5", "table.cal")
     assert "by number" not in log and "does not cover" not in log
     assert found.vis_units == expected.vis_units
@@ -119,7 +148,9 @@ def test_a_table_that_covers_only_a_part_says_so_and_flags_the_rest(fringe, data
     }[lack]
     assert np.array_equal(found.flag_array, uncovered | visibilities.flag_array)
     if lack == "times":
-        assert not calibrated(fringe, data / f"{HERA}.uvh5", "part.calh5", nearest=True)[0].flag_array.any()
+        assert not calibrated(fringe, data / f"{HERA}.uvh5", "part.calh5", nearest=True)[
+            0
+        ].flag_array.any()
 
 
 def test_a_table_of_another_night_or_a_damaged_one_is_refused(fringe, data):
@@ -140,7 +171,9 @@ def test_a_table_of_another_night_or_a_damaged_one_is_refused(fringe, data):
     "name, products, coherence, residual",
     [("carma-3c273", [0], [0.9995], [0.047]), ("atca-1934-638", [0, 1], [1, 1], [0.0066, 0.0051])],
 )
-def test_real_calibrators_reach_their_coherence(fringe, data, device, name, products, coherence, residual):
+def test_real_calibrators_reach_their_coherence(
+    fringe, data, device, name, products, coherence, residual
+):
     path = data / f"calibration/{name}.uvh5"
     run(
         fringe,
@@ -161,7 +194,9 @@ def test_real_calibrators_reach_their_coherence(fringe, data, device, name, prod
     raw.reorder_blts()
     raw.reorder_pols()
     cross = found.ant_1_array != found.ant_2_array
-    assert np.array_equal(found.flag_array[cross][..., products], raw.flag_array[cross][..., products])
+    assert np.array_equal(
+        found.flag_array[cross][..., products], raw.flag_array[cross][..., products]
+    )
     for product in products:
         good = ~found.flag_array[cross, :, product]
         after, before = (each.data_array[cross, :, product][good] for each in (found, raw))
@@ -175,7 +210,16 @@ def test_gains_agree_with_dp3s_gaincal(fringe):
     values = measured(np.ones((3, 78)), random_gains(rng, (3, count, 2)))
     source = source_of(fringe, values + 0.2 * noise(rng, (2, *values.shape)), frequencies)
     centre = {"ra": "20h", "dec": "40 deg"}
-    fringe.run(describe(layout(count), [source, {"block": "rephase", "phase_center": centre}, {"block": "write_hdf5", "path": "phased.h5"}]))
+    fringe.run(
+        describe(
+            layout(count),
+            [
+                source,
+                {"block": "rephase", "phase_center": centre},
+                {"block": "write_hdf5", "path": "phased.h5"},
+            ],
+        )
+    )
     with h5py.File(fringe.folder / "phased.h5", "r+") as file:
         file["data"][...] = h5py.File(fringe.folder / "in.h5")["data"][()]
     run(
@@ -185,10 +229,25 @@ def test_gains_agree_with_dp3s_gaincal(fringe):
         {"block": "solve", "input": "read_hdf5", "integration": "2 s"},
         {"block": "write_hdf5", "path": "ours.h5"},
     )
-    fringe.write("format = Name, Type, Patch, Ra, Dec, I\n,,p,20:00:00,+40.00.00\ns,POINT,p,20:00:00,+40.00.00,1\n", "sky.txt")
+    fringe.write(
+        "format = Name, Type, Patch, Ra, Dec, I\n,,p,20:00:00,+40.00.00\ns,POINT,p,20:00:00,+40.00.00,1\n",
+        "sky.txt",
+    )
     settings = "caltype=diagonal sourcedb=sky.txt parmdb=dp3.h5 solint=2 nchan=1 tolerance=1e-7 maxiter=200 detectstalling=false"
-    command = [Path(sys.executable).with_name("DP3"), "msin=data.ms", "msout=", "steps=[gaincal]"]
-    subprocess.run([*command, *(f"gaincal.{each}" for each in settings.split())], cwd=fringe.folder, check=True, capture_output=True)
+    command = [
+        sys.executable,
+        "-c",
+        "import sys, dp3; sys.exit(dp3.entrypoint())",
+        "msin=data.ms",
+        "msout=",
+        "steps=[gaincal]",
+    ]
+    subprocess.run(
+        [*command, *(f"gaincal.{each}" for each in settings.split())],
+        cwd=fringe.folder,
+        env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},
+        check=True,
+    )
     with h5py.File(fringe.folder / "dp3.h5") as file:
         theirs = file["sol000/amplitude000/val"][0] * np.exp(1j * file["sol000/phase000/val"][0])
     ours = load(fringe.folder / "ours.h5").data[0]
@@ -197,12 +256,20 @@ def test_gains_agree_with_dp3s_gaincal(fringe):
 
 def test_gains_that_were_flushed_survive_a_kill(fringe):
     blocks = [
-        {"block": "simulate", "channels": 2, "sample_rate": 1e3, "center_frequency": 15e7, "start_time": START, "sources": [{"l": 0, "m": 0}], "gains": {}},
+        {
+            "block": "simulate",
+            "channels": 2,
+            "sample_rate": 1e3,
+            "center_frequency": 15e7,
+            "start_time": START,
+            "sources": [{"l": 0, "m": 0}],
+            "gains": {},
+        },
         {"block": "throttle", "speed": 4},
         {"block": "correlate", "integration": "0.2 s"},
         {"block": "solve"},
         {"block": "write_calh5", "path": "gains.calh5", "flush_every": 0},
-    ]  # fmt: skip
+    ]
     command = [fringe.program, "run", fringe.write(describe(layout(6), blocks)), "--device", "cpu"]
     partial, sizes = fringe.folder / "gains.calh5.partial", set()
     with subprocess.Popen(command, cwd=fringe.folder) as process:

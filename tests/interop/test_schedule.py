@@ -23,7 +23,15 @@ SOURCES = {
 
 def night(schedule, *later, **source):
     blocks = [
-        {"block": "simulate", "channels": 2, "sample_rate": 100, "center_frequency": 15e7, "start_time": START, "duration": "9 s"} | source,
+        {
+            "block": "simulate",
+            "channels": 2,
+            "sample_rate": 100,
+            "center_frequency": 15e7,
+            "start_time": START,
+            "duration": "9 s",
+        }
+        | source,
         {"block": "delay", "phase_center": SOURCES["Cas A"] | {"name": "Cas A"}},
         *later,
     ]
@@ -35,8 +43,15 @@ def scan(at, name):
 
 
 def test_each_scan_is_in_the_file_under_its_name(fringe, device):
-    later = [{"block": "correlate", "integration": "1 s"}, {"block": "write_uvh5", "path": "night.uvh5"}]
-    schedule = [scan("7 s", "Cas A"), scan("2025-09-01T21:00:02Z", "Cyg A"), scan("500 samples", "Saturn")]
+    later = [
+        {"block": "correlate", "integration": "1 s"},
+        {"block": "write_uvh5", "path": "night.uvh5"},
+    ]
+    schedule = [
+        scan("7 s", "Cas A"),
+        scan("2025-09-01T21:00:02Z", "Cyg A"),
+        scan("500 samples", "Saturn"),
+    ]
     fringe.run(night(schedule, *later), device=device)
     stored = UVData.from_file(fringe.folder / "night.uvh5")
     names = [stored.phase_center_catalog[n]["cat_name"] for n in stored.phase_center_id_array[::6]]
@@ -47,8 +62,14 @@ def test_each_scan_is_in_the_file_under_its_name(fringe, device):
 @pytest.mark.parametrize(
     "entry, cause",
     [
-        ({"at": "1 s", "set": {"delay.phase_center": {"body": "sun"}}}, "Sun is 2[0-9.]+ deg below the horizon"),
-        ({"at": "1 s", "set": {"delay.phase_centre": SOURCES["Cyg A"]}}, "did you mean 'phase_center'"),
+        (
+            {"at": "1 s", "set": {"delay.phase_center": {"body": "sun"}}},
+            "Sun is 2[0-9.]+ deg below the horizon",
+        ),
+        (
+            {"at": "1 s", "set": {"delay.phase_centre": SOURCES["Cyg A"]}},
+            "did you mean 'phase_center'",
+        ),
         ({"at": "1 s", "set": {"dely.phase_center": SOURCES["Cyg A"]}}, "did you mean 'delay'"),
         ({"at": "1 s", "set": {"delay.phase_center": {"ra": "1h"}}}, "'dec'"),
         ({"at": "soon", "set": {"delay.phase_center": SOURCES["Cyg A"]}}, "'soon'"),
@@ -62,13 +83,25 @@ def test_all_of_it_is_checked_before_the_start(fringe, entry, cause):
 
 def test_a_source_that_sets_during_its_scan_gets_a_warning(fringe):
     path = fringe.write(night([scan("1 s", "Saturn")], {"block": "discard"}, duration="12 h"))
-    assert "Saturn sets below the horizon during its scan, by 2025-09-02T0" in fringe("check", path).stderr
+    assert (
+        "Saturn sets below the horizon during its scan, by 2025-09-02T0"
+        in fringe("check", path).stderr
+    )
 
 
 @contextlib.contextmanager
 def running(fringe, pipeline, ranks):
     launcher = [*MPIRUN, *ONE_MACHINE, "-n", str(ranks)] if ranks > 1 else []
-    command = [*launcher, fringe.program, "run", fringe.write(pipeline), "--device", "cpu", "--monitor", "127.0.0.1:0"]
+    command = [
+        *launcher,
+        fringe.program,
+        "run",
+        fringe.write(pipeline),
+        "--device",
+        "cpu",
+        "--monitor",
+        "127.0.0.1:0",
+    ]
     with subprocess.Popen(command, cwd=fringe.folder, stderr=subprocess.PIPE, text=True) as process:
         try:
             line = next(line for line in process.stderr if "monitor at" in line)
@@ -86,15 +119,27 @@ def test_waiting_changes_are_listed_and_cancelled(fringe, ranks):
     pipeline["blocks"].insert(1, {"block": "throttle", "speed": 3})
     with running(fringe, json.dumps(pipeline), ranks) as address:
         rows = fringe("set", address, "--list").stdout.splitlines()
-        assert [row.split()[:2] for row in rows[1:]] == [["1", "2025-09-01T21:00:08.000000000Z"], ["2", "2025-09-01T21:00:08.500000000Z"]]
+        assert [row.split()[:2] for row in rows[1:]] == [
+            ["1", "2025-09-01T21:00:08.000000000Z"],
+            ["2", "2025-09-01T21:00:08.500000000Z"],
+        ]
         from_a_page = urllib.request.Request(
-            f"http://{address}/cancel", b'{"id": 2}', {"Content-Type": "application/json", "Origin": "http://localhost"}
+            f"http://{address}/cancel",
+            b'{"id": 2}',
+            {"Content-Type": "application/json", "Origin": "http://localhost"},
         )
-        for request in [from_a_page, urllib.request.Request(f"http://{address}/changes", headers={"Host": "elsewhere"})]:
+        for request in [
+            from_a_page,
+            urllib.request.Request(f"http://{address}/changes", headers={"Host": "elsewhere"}),
+        ]:
             with pytest.raises(urllib.error.HTTPError, match="403"):
                 urllib.request.urlopen(request, timeout=10)
         fringe("set", address, "--cancel", 1)
         assert "no change 1 is waiting" in fringe("set", address, "--cancel", 1, status=2).stderr
         with urllib.request.urlopen(f"http://{address}/changes", timeout=10) as answer:
-            assert [(each["id"], each["param"]) for each in json.load(answer)] == [(2, "phase_center")]
-    assert [(each["frame"], "saturn" in each["value"]) for each in load(fringe.folder / "out.h5").events] == [(850, True)]
+            assert [(each["id"], each["param"]) for each in json.load(answer)] == [
+                (2, "phase_center")
+            ]
+    assert [
+        (each["frame"], "saturn" in each["value"]) for each in load(fringe.folder / "out.h5").events
+    ] == [(850, True)]

@@ -18,10 +18,17 @@ POSITIONS = layout(COUNT) * [1, 1, 0]
 
 def simulate(seconds=12, **more):
     return {
-        "block": "simulate", "name": "sky", "channels": 2, "sample_rate": 1024, "center_frequency": 15e7,
-        "start_time": START, "duration": f"{seconds} s", "sources": [{"l": 0, "m": 0}], "noise": 0.3,
+        "block": "simulate",
+        "name": "sky",
+        "channels": 2,
+        "sample_rate": 1024,
+        "center_frequency": 15e7,
+        "start_time": START,
+        "duration": f"{seconds} s",
+        "sources": [{"l": 0, "m": 0}],
+        "noise": 0.3,
         "gains": {"amplitude": 0.5, "drift": "1 deg"},
-    } | more  # fmt: skip
+    } | more
 
 
 def loop(latency="2 s", gulp=None, source=None, first=None):
@@ -33,7 +40,8 @@ def loop(latency="2 s", gulp=None, source=None, first=None):
         first,
         {"block": "correlate", "integration": "1 s"},
         {"block": "solve"},
-        {"block": "steer", "set": f"{target}.solutions"} | ({"latency": latency} if latency else {}),
+        {"block": "steer", "set": f"{target}.solutions"}
+        | ({"latency": latency} if latency else {}),
         {"block": "select", "input": "correlate", "axes": {"product": ["XX", "YY"]}},
     ]
     return [block | {"gulp": gulp} for block in blocks] if gulp else blocks
@@ -71,19 +79,30 @@ def test_a_loop_gives_the_same_bytes_at_any_gulp_and_speed(fringe, device):
 
 
 def test_a_loop_of_floats_gives_the_same_bytes_at_any_gulp(fringe, device):
-    results = [through(fringe, POSITIONS, loop(gulp=gulp, source=simulate(7)), device) for gulp in (None, None, 7, 10**5)]
+    results = [
+        through(fringe, POSITIONS, loop(gulp=gulp, source=simulate(7)), device)
+        for gulp in (None, None, 7, 10**5)
+    ]
     assert results[0].data.tobytes() == results[1].data.tobytes()
     for other in results[2:]:
-        np.testing.assert_allclose(other.data, results[0].data, rtol=0, atol=3e-3 if device == "gpu" else 2e-5)
+        np.testing.assert_allclose(
+            other.data, results[0].data, rtol=0, atol=3e-3 if device == "gpu" else 2e-5
+        )
 
 
 def test_a_latency_that_would_deadlock_is_refused_and_the_least_one_runs(fringe):
     first = {"block": "channelize", "channels": 2, "taps": 4, "quantize": {}}
-    refusal = fringe("check", fringe.write(describe(POSITIONS, loop("0.5 s", first=first))), status=2).stderr
+    refusal = fringe(
+        "check", fringe.write(describe(POSITIONS, loop("0.5 s", first=first))), status=2
+    ).stderr
     least = re.search(r"the least 'latency' for this loop is ([\d.]+) s", refusal).group(1)
     assert 1 < float(least) < 1.5
     assert error_of(through(fringe, POSITIONS, loop(f"{least} s", first=first)))[-1] < 0.5
-    fringe("check", fringe.write(describe(POSITIONS, loop(f"{0.999 * float(least)} s", first=first))), status=2)
+    fringe(
+        "check",
+        fringe.write(describe(POSITIONS, loop(f"{0.999 * float(least)} s", first=first))),
+        status=2,
+    )
 
 
 @pytest.mark.parametrize("kind", ["dead", "incoherent"])
@@ -132,7 +151,10 @@ def test_channelize_and_beamform_calibrate_as_the_block_does(fringe, device, sid
 
 
 def test_what_a_loop_has_left_is_refused_for_uncalibrated_data(fringe):
-    blocks = [*loop()[:5], {"block": "calibrate", "name": "other", "input": {"in": "sky", "solutions": "solve"}}]
+    blocks = [
+        *loop()[:5],
+        {"block": "calibrate", "name": "other", "input": {"in": "sky", "solutions": "solve"}},
+    ]
     assert "has left in a loop" in fringe.run(describe(POSITIONS, blocks), status=2).stderr
 
 
@@ -144,13 +166,39 @@ def test_a_loop_gives_the_same_on_three_ranks(fringe, device, gathers):
     source = simulate(7, split="antenna", channels=3)
     steer = {"block": "steer", "latency": "2 s"}
     blocks = (
-        [source, first, turn, correlate, {"block": "solve"}, gather, steer | {"set": "channelize.calibrate.solutions"}]
+        [
+            source,
+            first,
+            turn,
+            correlate,
+            {"block": "solve"},
+            gather,
+            steer | {"set": "channelize.calibrate.solutions"},
+        ]
         if gathers
-        else [source, turn, {"block": "calibrate"}, correlate, {"block": "solve"}, steer | {"set": "calibrate.solutions"}]
+        else [
+            source,
+            turn,
+            {"block": "calibrate"},
+            correlate,
+            {"block": "solve"},
+            steer | {"set": "calibrate.solutions"},
+        ]
     )
     blocks.append(gather | {"input": "vis"})
     alone = through(fringe, POSITIONS, blocks, device)
-    command = [*MPIRUN, *ONE_MACHINE, "-n", "3", fringe.program, "run", "pipeline.yaml", "--force", "--device", device]
+    command = [
+        *MPIRUN,
+        *ONE_MACHINE,
+        "-n",
+        "3",
+        fringe.program,
+        "run",
+        "pipeline.yaml",
+        "--force",
+        "--device",
+        device,
+    ]
     subprocess.run(command, cwd=fringe.folder, check=True, timeout=60, capture_output=True)
     together = load(fringe.folder / "out.h5")
     assert np.abs(alone.data[-1][:, CROSS, 0] - 1).max() < 0.5

@@ -3,7 +3,17 @@
 import numpy as np
 import pytest
 from visibilities import (
-    START, describe, layout, least_squares, measured, noise, random_gains, referred, sky, source_of, through,
+    START,
+    describe,
+    layout,
+    least_squares,
+    measured,
+    noise,
+    random_gains,
+    referred,
+    sky,
+    source_of,
+    through,
 )
 
 HZ = 150e6 + 1e6 * np.arange(4)
@@ -28,7 +38,13 @@ def test_predict_equals_a_float64_sum_and_subtracts_it(fringe, device, sideband)
     rng, positions = np.random.default_rng(2), layout(9, across=20e3)
     rows = np.c_[rng.uniform(-0.6, 0.6, (150, 2)), rng.random(150), rng.uniform(-2, 1, 150)]
     sources = [
-        {"l": east, "m": north, "flux": flux, "spectral_index": index, "reference_frequency": "140 MHz"}
+        {
+            "l": east,
+            "m": north,
+            "flux": flux,
+            "spectral_index": index,
+            "reference_frequency": "140 MHz",
+        }
         for east, north, flux, index in rows.tolist()
     ]
     model = sky(positions, HZ, [(*row[:2], row[2] * (HZ / 140e6) ** row[3]) for row in rows])
@@ -42,14 +58,26 @@ def test_predict_equals_a_float64_sum_and_subtracts_it(fringe, device, sideband)
 
 
 def test_predict_matches_what_is_simulated_about_a_phase_centre(fringe, device):
-    sources = [{"ra": "23h23m24s", "dec": "+58d48m54s", "flux": 2}, {"body": "saturn"}, {"body": "sun"}]
+    sources = [
+        {"ra": "23h23m24s", "dec": "+58d48m54s", "flux": 2},
+        {"body": "saturn"},
+        {"body": "sun"},
+    ]
     blocks = [
-        {"block": "simulate", "channels": 2, "sample_rate": 4e4, "center_frequency": 15e7, "start_time": START,
-         "duration": "0.5 s", "sources": sources, "noise": 0},
+        {
+            "block": "simulate",
+            "channels": 2,
+            "sample_rate": 4e4,
+            "center_frequency": 15e7,
+            "start_time": START,
+            "duration": "0.5 s",
+            "sources": sources,
+            "noise": 0,
+        },
         {"block": "delay", "phase_center": {"ra": "20h", "dec": "40 deg"}},
         {"block": "correlate"},
         {"block": "predict", "sources": sources, "subtract": True},
-    ]  # fmt: skip
+    ]
     assert np.abs(through(fringe, layout(5), blocks, device).data).max() < 0.08
 
 
@@ -66,7 +94,13 @@ TABLES = {
 def test_a_table_of_sources_is_read_as_people_save_it(fringe):
     source = source_of(fringe, np.zeros((1, 4, 6, 4)), HZ)
     listed = [
-        {"ra": "351 deg", "dec": "58.5 deg", "flux": 2.5, "spectral_index": -0.7, "reference_frequency": 15e7},
+        {
+            "ra": "351 deg",
+            "dec": "58.5 deg",
+            "flux": 2.5,
+            "spectral_index": -0.7,
+            "reference_frequency": 15e7,
+        },
         {"ra": "20h", "dec": "40.5 deg"},
     ]
     expected = through(fringe, layout(3), [source, {"block": "predict", "sources": listed}]).data
@@ -96,7 +130,9 @@ def test_gains_are_those_of_least_squares(fringe, device, count, level):
     best = np.empty_like(gains)
     for channel, pol in np.ndindex(4, 2):
         own = values[:, channel, :, 3 * pol]
-        best[channel, :, pol] = least_squares(np.nan_to_num(own), model[channel], np.isfinite(own), count)
+        best[channel, :, pol] = least_squares(
+            np.nan_to_num(own), model[channel], np.isfinite(own), count
+        )
     errors = [np.linalg.norm(referred(each) - referred(gains)) for each in (found.data[0], best)]
     assert errors[0] < 1.02 * errors[1]
     assert np.abs(found.data[0] - referred(best)).max() < 1e-3
@@ -122,9 +158,16 @@ def test_phases_channel_groups_and_a_model_input(fringe, device):
     gains = random_gains(np.random.default_rng(3), (7, 2), spread=0)
     model = sky(positions, frequencies, [tuple(each.values()) for each in SOURCES])
     blocks = [
-        source_of(fringe, 5 * measured(model, gains)[None], frequencies, name="in.h5") | {"name": "data"},
+        source_of(fringe, 5 * measured(model, gains)[None], frequencies, name="in.h5")
+        | {"name": "data"},
         {"block": "predict", "sources": SOURCES},
-        {"block": "solve", "input": {"in": "data", "model": "predict"}, "type": "phase", "channels": 2, "reference": "A3"},
+        {
+            "block": "solve",
+            "input": {"in": "data", "model": "predict"},
+            "type": "phase",
+            "channels": 2,
+            "reference": "A3",
+        },
     ]
     found = through(fringe, positions, blocks, device)
     assert found.data.shape == (1, 3, 7, 2) and (found.weights == 1).all()
@@ -133,6 +176,15 @@ def test_phases_channel_groups_and_a_model_input(fringe, device):
     calibrated = through(fringe, positions, blocks, device)
     assert (calibrated.weights == 1).all()
     assert np.abs(calibrated.data[0, ..., 0] - 5 * model).max() < 2e-3
+
+
+def test_phases_are_found_whatever_the_antennas_levels(fringe, device):
+    positions, model, gains, _ = observed(6)
+    values = measured(model, gains * np.geomspace(0.01, 100, 6)[:, None])[None]
+    solve = {"block": "solve", "sources": SOURCES, "type": "phase"}
+    found = through(fringe, positions, [source_of(fringe, values, HZ), solve], device)
+    assert (found.weights == 1).all()
+    assert np.abs(found.data - referred(gains / abs(gains))).max() < 1e-3
 
 
 def test_short_baselines_can_be_left_out(fringe, device):
@@ -149,10 +201,18 @@ def test_what_cannot_be_solved_is_flagged_and_counted(fringe, device):
     positions, _, gains, values = observed(count, level=0.05)
     rng = np.random.default_rng(4)
     values[:, :, baselines_of(2, count)] = 0
-    values[:, :, baselines_of(5, count) & ~baselines_of(2, count)] = noise(rng, (1, 4, count - 1, 4))
-    values[:, :, baselines_of(7, count) & ~baselines_of(8, count) & ~baselines_of(2, count)] = np.nan
+    values[:, :, baselines_of(5, count) & ~baselines_of(2, count)] = noise(
+        rng, (1, 4, count - 1, 4)
+    )
+    values[:, :, baselines_of(7, count) & ~baselines_of(8, count) & ~baselines_of(2, count)] = (
+        np.nan
+    )
     values[:, 3] = noise(rng, values[:, 3].shape)
-    blocks = [source_of(fringe, values, HZ), {"block": "flag", "antennas": ["A11"]}, {"block": "solve", "sources": SOURCES}]
+    blocks = [
+        source_of(fringe, values, HZ),
+        {"block": "flag", "antennas": ["A11"]},
+        {"block": "solve", "sources": SOURCES},
+    ]
     found = through(fringe, positions, blocks, device)
     good = np.ones((4, count, 2), bool)
     good[3] = good[:, [2, 5, 7, 11]] = False
@@ -166,7 +226,12 @@ def test_two_groups_without_a_baseline_between_them_share_no_phase(fringe, devic
     positions, _, gains, values = observed(11)
     first, second = np.triu_indices(11)
     values[:, :, (first < 6) != (second < 6)] = np.nan
-    found = through(fringe, positions, [source_of(fringe, values, HZ), {"block": "solve", "sources": SOURCES}], device)
+    found = through(
+        fringe,
+        positions,
+        [source_of(fringe, values, HZ), {"block": "solve", "sources": SOURCES}],
+        device,
+    )
     assert (found.weights[:, :, :6] > 0).all() and (found.weights[:, :, 6:] < 0).all()
     assert np.abs(found.data[0] - referred(gains))[:, :6].max() < 1e-3
 
@@ -174,7 +239,9 @@ def test_two_groups_without_a_baseline_between_them_share_no_phase(fringe, devic
 def test_a_fit_that_does_not_settle_is_flagged(fringe, device):
     """The gains of an antenna whose partners see nothing of each other grow for ever."""
     first, second = np.triu_indices(8)
-    values = np.where((first == 0) | (first == second), 1.0, -1e-4)[None, None, :, None] * np.ones((1, 4, 1, 4))
+    values = np.where((first == 0) | (first == second), 1.0, -1e-4)[None, None, :, None] * np.ones(
+        (1, 4, 1, 4)
+    )
     found = through(fringe, layout(8), [source_of(fringe, values, HZ), {"block": "solve"}], device)
     assert (found.weights < 0).all()
     assert found.counters["solve"]["unconverged"] + found.counters["solve"]["noise"] == 64
@@ -188,18 +255,32 @@ def test_noise_is_not_taken_for_a_solution(fringe, device, count, kind):
     levels[1] = 30
     first, second = np.triu_indices(count)
     values = noise(rng, (2, 64, len(first), 4)) * (levels[first, 0] * levels[second, 0])[:, None]
-    found = through(fringe, layout(count), [source_of(fringe, values, frequencies), {"block": "solve", "type": kind}], device)
+    found = through(
+        fringe,
+        layout(count),
+        [source_of(fringe, values, frequencies), {"block": "solve", "type": kind}],
+        device,
+    )
     assert (found.weights > 0).sum() == 0
 
 
 @pytest.mark.parametrize("kind", ["gain", "phase", "delay"])
 def test_an_antenna_that_sees_no_sky_is_flagged_beside_a_bright_source(fringe, device, kind):
     blocks = [
-        {"block": "simulate", "channels": 16, "sample_rate": 1e3, "center_frequency": 15e7, "duration": "0.2 s", "noise": 0.1,
-         "sources": SOURCES[:1], "gains": {}, "faults": [{"kind": "incoherent", "antenna": "A4"}]},
+        {
+            "block": "simulate",
+            "channels": 16,
+            "sample_rate": 1e3,
+            "center_frequency": 15e7,
+            "duration": "0.2 s",
+            "noise": 0.1,
+            "sources": SOURCES[:1],
+            "gains": {},
+            "faults": [{"kind": "incoherent", "antenna": "A4"}],
+        },
         {"block": "correlate"},
         {"block": "solve", "sources": SOURCES[:1], "type": kind},
-    ]  # fmt: skip
+    ]
     weights = through(fringe, layout(9), blocks, device).weights
     assert (weights[:, :, 4] < 0).all() and (np.delete(weights, 4, axis=2) == 1).all()
 
@@ -207,7 +288,12 @@ def test_an_antenna_that_sees_no_sky_is_flagged_beside_a_bright_source(fringe, d
 def test_another_antenna_takes_over_from_the_reference_without_a_jump(fringe, device):
     positions, _, gains, values = observed(8, frames=4)
     values[1:3, :, baselines_of(0, 8)] = 0
-    found = through(fringe, positions, [source_of(fringe, values, HZ), {"block": "solve", "sources": SOURCES}], device)
+    found = through(
+        fringe,
+        positions,
+        [source_of(fringe, values, HZ), {"block": "solve", "sources": SOURCES}],
+        device,
+    )
     assert np.array_equal(found.weights[:, 0, 0, 0], [1, -1, -1, 1])
     assert np.abs(found.data - referred(gains))[found.weights > 0].max() < 1e-3
 
@@ -216,7 +302,9 @@ def test_another_antenna_takes_over_from_the_reference_without_a_jump(fringe, de
 def test_delays_are_found_where_no_channel_shows_a_fringe(fringe, device, count, level):
     rng, frequencies = np.random.default_rng(5), 180e6 - 1e5 * np.arange(256)
     delays = rng.uniform(-1.5e-6, 1.5e-6, (count, 2))
-    gains = random_gains(rng, (count, 2), 0) * np.exp(-2j * np.pi * frequencies[:, None, None] * delays)
+    gains = random_gains(rng, (count, 2), 0) * np.exp(
+        -2j * np.pi * frequencies[:, None, None] * delays
+    )
     values = measured(np.ones((256, count * (count + 1) // 2)), gains)
     source = source_of(fringe, values + level * noise(rng, (1, *values.shape)), frequencies)
     found = through(fringe, layout(count), [source, {"block": "solve", "type": "delay"}], device)
@@ -246,7 +334,10 @@ blocks:
   - {{block: write_hdf5, path: voltages.h5}}""")
     fringe.run(pipeline, device=device)
     fringe.run(pipeline, "--set", "table=1.csv", "--set", "solved=2.csv", device=device)
-    first, second = (np.loadtxt(fringe.folder / f"{n}.csv", delimiter=",", skiprows=1, usecols=(5, 6)) for n in (1, 2))
+    first, second = (
+        np.loadtxt(fringe.folder / f"{n}.csv", delimiter=",", skiprows=1, usecols=(5, 6))
+        for n in (1, 2)
+    )
     stated = np.loadtxt(fringe.configs / "demo-antennas.csv", delimiter=",", skiprows=2, usecols=4)
     assert np.ptp(first[:, 0] - stated) > 120
     assert np.abs(second - first).max() < 0.01
@@ -264,4 +355,7 @@ blocks:
 )
 def test_solve_refuses_with_the_cause(fringe, settings, cause):
     source = source_of(fringe, np.ones((1, 4, 6, 4)), HZ)
-    assert cause in fringe.run(describe(layout(3), [source, {"block": "solve"} | settings]), status=2).stderr
+    assert (
+        cause
+        in fringe.run(describe(layout(3), [source, {"block": "solve"} | settings]), status=2).stderr
+    )

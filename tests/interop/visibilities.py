@@ -80,7 +80,9 @@ def load(path):
             kept = list(stored.attrs["axes"])[1:]
             shape = [
                 size if name in kept else 1
-                for name, size in zip(list(file["data"].attrs["axes"])[1:], data.shape[1:], strict=True)
+                for name, size in zip(
+                    list(file["data"].attrs["axes"])[1:], data.shape[1:], strict=True
+                )
             ]
             rows = np.repeat(stored[()].reshape(-1, *shape), stored.attrs["frames_per_row"], axis=0)
             weights = weights * rows[: len(data)]

@@ -22,8 +22,7 @@ constexpr const char* by_zarr =
 constexpr const char* by_spead2 = "spead2 reads it, and can send it to receive_udp";
 constexpr const char* by_importfitsidi =
     "CASA's importfitsidi makes a table that pyuvdata converts for read_uvh5";
-constexpr const char* by_uvcal =
-    "pyuvdata's UVCal reads it; store its array with h5py, for the block 'gain'";
+constexpr const char* by_uvcal = "the block 'calibrate' applies it, and pyuvdata's UVCal reads it";
 constexpr const char* by_katdal =
     "katdal's mvftoms.py makes a table that pyuvdata converts for read_uvh5";
 constexpr const char* by_tcpreplay =

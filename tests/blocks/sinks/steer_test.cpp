@@ -165,20 +165,28 @@ TEST_P(Feedback, WhatIsFoundAppliesExactlyALatencyLater) {
     std::vector<float> expected;
     std::multimap<std::int64_t, float> due;
     float factor = 1;
+    std::string listed;
     for (std::int64_t start = 100, sequence = 0; sequence < 6; ++sequence) {
       std::vector<float> values(1 + (random() % 40));
       float greatest = 0;
+      std::int64_t began = 0;
+      const auto end_integration = [&](std::int64_t next) {
+        if (next == began) return;
+        due.emplace(start + std::exchange(began, next) + each + latency,
+                    1 / std::exchange(greatest, 0));
+      };
       for (std::int64_t n = 0; n < std::ssize(values); ++n) {
+        const float before = factor;
         for (; !due.empty() && due.begin()->first <= start + n; due.erase(due.begin()))
           factor = due.begin()->second;
+        if (in_loop && factor != before) end_integration(n);  // No average spans two scales.
         values[n] = std::ldexp(1.0F, static_cast<int>(random() % 3) - 1);
         expected.push_back(factor * values[n]);
         greatest = std::max(greatest, in_loop ? expected.back() : values[n]);
-        if (n % each == each - 1 || n + 1 == std::ssize(values)) {
-          due.emplace(start + (n / each * each) + each + latency, 1 / std::exchange(greatest, 0));
-        }
+        if (n + 1 == began + each || n + 1 == std::ssize(values)) end_integration(n + 1);
       }
       input.push_back(levels(values, start));
+      listed += concat(" ", values.size(), " at ", start, " ms;");
       start += std::ssize(values) + std::array{0, 3, 100'000}.at(random() % 3);
       if (sequence != 3) continue;
       start = 0;
@@ -192,8 +200,10 @@ TEST_P(Feedback, WhatIsFoundAppliesExactlyALatencyLater) {
                                       "{block: steer, set: scale.scalars.c, latency: ",
                                       latency, " ms}, {block: convert, input: scale, dtype: f32}]");
     for (const std::int64_t gulp : {0, 1, 5}) {
-      EXPECT_EQ(all_values(run(blocks, input, {.device = device(), .gulp = gulp})), expected)
-          << blocks << " at gulp " << gulp;
+      const auto found = all_values(run(blocks, input, {.device = device(), .gulp = gulp}));
+      EXPECT_EQ(found, expected) << blocks << " at gulp " << gulp << ", from sample "
+                                 << std::ranges::mismatch(found, expected).in1 - found.begin()
+                                 << " of" << listed;
     }
   }
 }
