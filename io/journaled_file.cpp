@@ -63,7 +63,7 @@ JournaledFile::JournaledFile(std::string path, Mode mode)
   regular_ = std::filesystem::is_regular_file(path_);
   if (lseek(descriptor_, 0, SEEK_SET) < 0) {
     ::close(descriptor_);
-    throw Error("cannot write '", path_, "': HDF5 needs an ordinary file, not a pipe");
+    throw Error("cannot write '", path_, "': this format needs an ordinary file, not a pipe");
   }
   if (!regular_) return;
   if (flock(descriptor_, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {

@@ -41,7 +41,7 @@ void grow(std::vector<T>& values, std::int64_t size) {
   if (ssize(values) < size) values.resize(size);
 }
 
-void flag_non_finite(uvh5::Rows& rows, std::int64_t size, RowGatherer::Scratch& scratch) {
+void flag_non_finite(Rows& rows, std::int64_t size, RowGatherer::Scratch& scratch) {
   // On the bits, so that the usual case is one pass of vector instructions.
   constexpr std::uint32_t exponent = 0x7F80'0000;
   std::uint32_t any = 0;
@@ -65,7 +65,7 @@ void flag_non_finite(uvh5::Rows& rows, std::int64_t size, RowGatherer::Scratch& 
 RowGatherer::RowGatherer(const Spec& spec)
     : layout_(VisibilityLayout::of(spec)),
       baselines_(spec.baselines),
-      order_(uvh5::product_order(spec.products)),
+      order_(product_order(spec.products)),
       table_flags_(table_flags(spec)),
       has_table_flags_(std::ranges::count(table_flags_, 1) > 0) {
   for (int place = 0; place < ssize(order_); ++place) {
@@ -98,7 +98,7 @@ void RowGatherer::gather_samples(const cf32* frame, std::int64_t first, std::int
 }
 
 // Each array stays null unless it differs from what the file holds unwritten.
-void RowGatherer::gather_weights(const Weights& weights, uvh5::Rows& rows, Scratch& scratch) const {
+void RowGatherer::gather_weights(const Weights& weights, Rows& rows, Scratch& scratch) const {
   if (weights.complete() && !has_table_flags_) return;
   const std::int64_t products = layout_.products;
   const std::int64_t row_size = layout_.channels * products;
@@ -138,7 +138,7 @@ void RowGatherer::gather_weights(const Weights& weights, uvh5::Rows& rows, Scrat
   if (any_fraction) rows.nsamples = scratch.nsamples.data();
 }
 
-uvh5::Rows RowGatherer::gather(const cf32* frames, const Weights& weights, std::int64_t first,
+Rows RowGatherer::gather(const cf32* frames, const Weights& weights, std::int64_t first,
                                std::int64_t count, Scratch& scratch) const {
   const std::int64_t row_size = layout_.channels * layout_.products;
   grow(scratch.visibilities, count * row_size);
@@ -149,7 +149,7 @@ uvh5::Rows RowGatherer::gather(const cf32* frames, const Weights& weights, std::
                    rows, scratch.visibilities.data() + (done * row_size));
     done += rows;
   }
-  uvh5::Rows rows{first, count, scratch.visibilities.data()};
+  Rows rows{first, count, scratch.visibilities.data()};
   gather_weights(weights, rows, scratch);
   flag_non_finite(rows, count * row_size, scratch);
   return rows;

@@ -1,11 +1,11 @@
-// Rearranges frames of visibilities and weights into the rows of a UVH5 file.
+// Rearranges frames of visibilities and weights into the rows of a file.
 #pragma once
 
 #include <vector>
 
 #include "blocks/kit/visibilities.h"
 #include "fringe/step.h"
-#include "io/uvh5/writer.h"
+#include "io/rows/row_writer.h"
 
 namespace fringe {
 
@@ -22,12 +22,12 @@ class RowGatherer {
   explicit RowGatherer(const Spec& spec);
 
   /// Rows count through the baselines of each frame. The result points into `scratch`.
-  uvh5::Rows gather(const cf32* frames, const Weights& weights, std::int64_t first,
+  Rows gather(const cf32* frames, const Weights& weights, std::int64_t first,
                     std::int64_t count, Scratch& scratch) const;
 
  private:
   void gather_samples(const cf32* frame, std::int64_t first, std::int64_t count, cf32* rows) const;
-  void gather_weights(const Weights& weights, uvh5::Rows& rows, Scratch& scratch) const;
+  void gather_weights(const Weights& weights, Rows& rows, Scratch& scratch) const;
 
   VisibilityLayout layout_;
   std::vector<Baseline> baselines_;

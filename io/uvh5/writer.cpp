@@ -1,7 +1,6 @@
 #include "io/uvh5/writer.h"
 
 #include <algorithm>
-#include <numeric>
 #include <set>
 
 #include "core/stream/products.h"
@@ -15,17 +14,6 @@ namespace {
 // The places in by_row_.
 enum Place : std::uint8_t { visdata, flags, nsamples, first_column };
 
-// pyuvdata cannot write a history again that is not ASCII. The attribute has the exact text.
-std::string ascii(std::string text) {
-  std::erase_if(text, [](unsigned char c) { return (c & 0xC0) == 0x80; });
-  std::ranges::replace_if(text, [](unsigned char c) { return c >= 0x80; }, '?');
-  return text;
-}
-
-double julian_date(const Spec& sequence, std::int64_t frame) {
-  return sequence.clock->middle_of(frame).utc_julian_date().sum();
-}
-
 // Whole integrations if they are small, else equal parts of one.
 std::int64_t rows_per_chunk(std::int64_t baselines, std::int64_t row_bytes) {
   const std::int64_t frame_bytes = baselines * row_bytes;
@@ -35,13 +23,6 @@ std::int64_t rows_per_chunk(std::int64_t baselines, std::int64_t row_bytes) {
 }
 
 }  // namespace
-
-std::vector<int> product_order(const std::vector<std::string>& products) {
-  std::vector<int> order(products.size());
-  std::iota(order.begin(), order.end(), 0);
-  std::ranges::sort(order, {}, [&](int place) { return std::abs(product_code(products[place])); });
-  return order;
-}
 
 template <class Visit>
 void Writer::Columns::visit(const Visit& column) {
@@ -58,7 +39,7 @@ void Writer::Columns::visit(const Visit& column) {
 
 Writer::Writer(const std::string& path, const Spec& spec, const std::string& pipeline_text,
                bool sync)
-    : spec_(spec),
+    : RowWriter(spec),
       file_(path, sync),
       history_("Written by Fringe " FRINGE_VERSION " with this pipeline:\n" + pipeline_text +
                "\n") {
@@ -74,10 +55,10 @@ Writer::Writer(const std::string& path, const Spec& spec, const std::string& pip
 
   const std::int64_t baselines = ssize(spec.baselines);
   const hdf5::Shape row{ssize(spec.band->frequencies_hz), ssize(spec.products)};
-  chunk_rows_ = rows_per_chunk(baselines, hdf5::count_of(row) * size_of(DType::cf32));
-  add_dataset("Data/visdata", DType::cf32, row, chunk_rows_);
-  add_dataset("Data/flags", DType::i8, row, chunk_rows_, false);
-  add_dataset("Data/nsamples", DType::f32, row, chunk_rows_, 1.0F);
+  piece_rows_ = rows_per_chunk(baselines, hdf5::count_of(row) * size_of(DType::cf32));
+  add_dataset("Data/visdata", DType::cf32, row, piece_rows_);
+  add_dataset("Data/flags", DType::i8, row, piece_rows_, false);
+  add_dataset("Data/nsamples", DType::f32, row, piece_rows_, 1.0F);
   columns_.visit([&]<class T>(const std::string& name, const std::vector<T>& /*values*/) {
     add_dataset("Header/" + name, *dtype_of<T>,
                 name == "uvw_array" ? hdf5::Shape{3} : hdf5::Shape{},
@@ -125,64 +106,17 @@ int Writer::field_id(const Field& field) {
   return id;
 }
 
-std::int64_t Writer::new_times(const Spec& sequence, std::int64_t first_frame,
-                               std::int64_t count) const {
-  double before = 0;
-  for (std::int64_t n = 0; n < count; ++n) {
-    const double date = julian_date(sequence, first_frame + n);
-    if (std::exchange(before, date) >= date || std::ranges::binary_search(julian_dates_, date))
-      return n;
-  }
-  return count;
-}
-
-bool Writer::resumes_last(const Spec& sequence, std::int64_t frame) const {
-  if (committed_rows_ == 0 || julian_date(sequence, frame) != columns_.time.back() ||
-      sequence.clock->rate != last_.clock->rate || sequence.phase_center != last_.phase_center ||
-      sequence.attributes != last_.attributes) {
-    return false;
-  }
-  const hdf5::Dataset& dataset = by_row_[nsamples];
-  std::vector<float> counts;
-  for (std::int64_t row = committed_rows_ - ssize(spec_.baselines); row < committed_rows_;
-       row += chunk_rows_) {
-    const hdf5::Slab slab = dataset.rows(row, std::min(chunk_rows_, committed_rows_ - row));
-    counts.resize(hdf5::count_of(slab.count));
-    dataset.read(slab, DType::f32, counts.data());
-    if (std::ranges::max(counts) >= 1) return false;
-  }
-  return true;
-}
-
-// Each part is a mean. Good data wins over flagged, and two of a kind count by their weights.
-void Writer::add_to_last(const Rows& rows) const {
-  const std::int64_t first = rows.first - ssize(spec_.baselines);
-  const hdf5::Slab slab = by_row_[visdata].rows(committed_rows_ + first, rows.count);
-  const std::int64_t size = hdf5::count_of(slab.count);
-  std::vector<cf32> values(size);
-  std::vector<std::int8_t> flagged(size);
-  std::vector<float> counts(size);
-  by_row_[visdata].read(slab, DType::cf32, values.data());
-  by_row_[flags].read(slab, DType::i8, flagged.data());
-  by_row_[nsamples].read(slab, DType::f32, counts.data());
-  for (std::int64_t n = 0; n < size; ++n) {
-    const std::int8_t flag = rows.flags != nullptr ? rows.flags[n] : std::int8_t{0};
-    const float count = rows.nsamples != nullptr ? rows.nsamples[n] : 1;
-    if (count == 0 || flag > flagged[n]) continue;
-    if (flag < flagged[n]) counts[n] = 0;
-    const cf32 earlier = counts[n] > 0 ? counts[n] * values[n] : cf32{};
-    counts[n] += count;
-    values[n] = (earlier + (count * rows.visibilities[n])) / counts[n];
-    flagged[n] = flag;
-  }
-  write({first, rows.count, values.data(), flagged.data(), counts.data()});
+void Writer::read(std::int64_t first, std::int64_t count, StoredRows& rows) {
+  const hdf5::Slab slab = by_row_[visdata].rows(first, count);
+  by_row_[visdata].read(slab, DType::cf32, rows.visibilities.data());
+  by_row_[flags].read(slab, DType::i8, rows.flags.data());
+  by_row_[nsamples].read(slab, DType::f32, rows.nsamples.data());
 }
 
 void Writer::add_integration(const Spec& sequence, std::int64_t frame) {
   const Telescope& telescope = *spec_.telescope;
   const Time time = sequence.clock->middle_of(frame);
   const double date = julian_date(sequence, frame);
-  julian_dates_.insert(std::ranges::lower_bound(julian_dates_, date), date);
 
   const Pointing at = sequence.phase_center ? point_at(telescope, *sequence.phase_center, time)
                                             : Pointing{{1, 0, 0},
@@ -212,29 +146,13 @@ void Writer::add_integration(const Spec& sequence, std::int64_t frame) {
   }
 }
 
-bool Writer::fits_header(const Spec& sequence) const {
-  return sequence.band->frequencies_hz == spec_.band->frequencies_hz &&
-         sequence.band->channel_width_hz == spec_.band->channel_width_hz &&
-         same_setup(setup_of(sequence), setup_of(spec_));
-}
-
-std::vector<Rows> Writer::extend(std::int64_t frames) {
-  rows_ = committed_rows_ + (frames * ssize(spec_.baselines));
+void Writer::resize() {
   for (const hdf5::Dataset& dataset : by_row_) dataset.resize(rows_);
-  std::vector<Rows> pieces;
-  for (std::int64_t row = committed_rows_; row < rows_; row += pieces.back().count) {
-    pieces.push_back(
-        {row - committed_rows_, std::min(rows_ - row, chunk_rows_ - (row % chunk_rows_))});
-  }
-  return pieces;
 }
 
-void Writer::describe(const Spec& sequence, std::int64_t first_frame) {
+void Writer::add_integrations(const Spec& sequence, std::int64_t first_frame, std::int64_t count) {
   columns_.visit([](const char* /*name*/, auto& values) { values.clear(); });
-  last_ = sequence;
-  for (std::int64_t frame = first_frame; committed_rows_ + ssize(columns_.time) < rows_; ++frame) {
-    add_integration(sequence, frame);
-  }
+  for (std::int64_t n = 0; n < count; ++n) add_integration(sequence, first_frame + n);
   auto dataset = by_row_.begin() + first_column;
   columns_.visit([&](const char* /*name*/, const auto& values) {
     dataset->write(dataset->rows(committed_rows_, rows_ - committed_rows_), values.data());
@@ -242,7 +160,7 @@ void Writer::describe(const Spec& sequence, std::int64_t first_frame) {
   });
 }
 
-void Writer::write(const Rows& rows) const {
+void Writer::write(const Rows& rows) {
   const hdf5::Slab slab{{committed_rows_ + rows.first, 0, 0},
                         {rows.count, ssize(spec_.band->frequencies_hz), ssize(spec_.products)}};
   by_row_[visdata].write(slab, rows.visibilities);
@@ -250,23 +168,13 @@ void Writer::write(const Rows& rows) const {
   if (rows.nsamples != nullptr) by_row_[nsamples].write(slab, rows.nsamples);
 }
 
-void Writer::commit() {
-  file_.check();
-  committed_rows_ = rows_;
-}
-
 void Writer::add_change(const Event& change) {
   hdf5::write_change(file_, changes_, committed_rows_ / ssize(spec_.baselines), change);
   // The history is written anew whenever it has grown.
-  constexpr std::size_t longest = 200;
-  constexpr std::int64_t most_lines = 1000;
-  if (changes_ >= most_lines) {
-    if (changes_++ == most_lines) history_ += "Later changes are only in /events.\n";
-    return;
+  if (changes_ < most_history_lines) {
+    history_ += history_line(change, concat(" (see /events/", changes_, ")")) + "\n";
   }
-  history_ += concat(change.time ? change.time->iso() + ": " : "", change.block, ".", change.param,
-                     " = ", change.value.substr(0, longest));
-  history_ += change.value.size() > longest ? concat("... (see /events/", changes_, ")\n") : "\n";
+  if (changes_ == most_history_lines) history_ += "Later changes are only in /events.\n";
   ++changes_;
 }
 
@@ -277,7 +185,8 @@ void Writer::settle() {
   row_count_.write({}, &committed_rows_);
   time_count_.write({}, &times);
   if (std::exchange(stored_history_, history_.size()) != history_.size()) {
-    file_.write("Header/history", ascii(history_));
+    // pyuvdata cannot write a history again that is not ASCII. The attribute has the exact text.
+    file_.write("Header/history", as_ascii(history_));
   }
 }
 

@@ -4,6 +4,9 @@
 
 #include "core/files/claims.h"
 #include "io/hdf5/hdf5.h"
+#include "io/ms/folder.h"
+#include "io/partial_file.h"
+#include "io/uvfits/writer.h"
 #include "tools/cli/commands.h"
 
 namespace fringe::cli {
@@ -11,26 +14,36 @@ namespace {
 
 namespace fs = std::filesystem;
 
-std::string contents(const std::string& path) {
+// Says what the file then holds, unless nothing had been flushed to it.
+std::optional<std::string> mend(const std::string& path) {
+  if (fs::is_directory(path)) return ms::recover(path);
+  if (const std::optional<std::int64_t> rows = uvfits::recover(path)) return concat(*rows, " rows");
+  if (!hdf5::recover(path)) return std::nullopt;
   const hdf5::Group file = hdf5::open(path);
   return file.has("Header/Ntimes") ? concat(file.read("Header/Ntimes").integer(), " integrations")
                                    : concat(file.dataset("data").shape().at(0), " frames");
 }
 
+bool is_output(const fs::path& path) {
+  return fs::is_regular_file(path) || fs::is_regular_file(path / ms::folder_mark);
+}
+
 void recover_one(std::string path, bool force) {
   const std::string_view suffix = detail::partial_suffix;
+  if (path.size() > 1 && path.ends_with('/')) path.pop_back();
   if (path.ends_with(suffix)) path.resize(path.size() - suffix.size());
   const std::string target = fs::is_symlink(path) ? detail::real_path(path) : path;
   const std::string partial = concat(target, suffix);
-  if (!fs::is_regular_file(partial)) {
-    if (!fs::is_regular_file(path)) throw ConfigError("there is no file '", path, suffix, "'");
+  if (!fs::is_regular_file(partial) && !fs::is_directory(partial)) {
+    if (!is_output(path)) throw ConfigError("there is no file '", path, suffix, "'");
     std::cout << path << " needs no recovery\n";
     return;
   }
   const detail::Descriptor lock = detail::lock_name(path);
   if (!lock) throw Error("another program has '", partial, "' open; stop that first");
-  if (!hdf5::recover(partial)) {
-    fs::remove(partial);
+  const std::optional<std::string> held = mend(partial);
+  if (!held) {
+    remove_output(partial, ms::folder_mark);
     std::cout << partial << " is removed: nothing had been flushed to it\n";
     return;
   }
@@ -38,9 +51,14 @@ void recover_one(std::string path, bool force) {
     throw ConfigError("'", path, "' exists; move it away, or use --force to replace it with '",
                       partial, "'");
   }
-  const std::string held = contents(partial);
+  if (fs::is_directory(partial) && fs::exists(target)) {
+    if (!is_output(target)) {
+      throw ConfigError("'", path, "' is no Measurement Set, so it is not replaced; move it away");
+    }
+    remove_output(target, ms::folder_mark);
+  }
   fs::rename(partial, target);
-  std::cout << path << " is recovered, with " << held << '\n';
+  std::cout << path << " is recovered, with " << *held << '\n';
 }
 
 }  // namespace

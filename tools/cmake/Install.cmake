@@ -8,7 +8,7 @@ set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/Fringe)
 cmake_path(RELATIVE_PATH CMAKE_INSTALL_FULL_LIBDIR BASE_DIRECTORY ${CMAKE_INSTALL_FULL_BINDIR}
            OUTPUT_VARIABLE to_libraries)
 foreach(target IN ITEMS fringe fringe_core fringe_io fringe_kit fringe_blocks fringe_pipelines fringe_mpi
-                        fringe_xdp)
+                        fringe_ms fringe_xdp)
   if(NOT TARGET ${target})
     continue()
   endif()
