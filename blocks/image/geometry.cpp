@@ -1,6 +1,7 @@
 #include "blocks/image/geometry.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "core/stream/observation.h"
 #include "fringe/error.h"
@@ -96,7 +97,7 @@ Geometry::Geometry(const Spec& spec, const Options& options, std::int64_t frame)
     Vector3 enu = telescope.antennas[second].enu_m;
     for (int i = 0; i < 3; ++i) enu[i] -= telescope.antennas[first].enu_m[i];
     level_spacings.push_back({enu, baseline});
-    longest_m_ = std::max(longest_m_, std::sqrt(dot(enu, enu)));
+    longest_m = std::max(longest_m, std::sqrt(dot(enu, enu)));
   }
   if (level_spacings.empty()) throw ConfigError("an image needs at least two antennas");
 
@@ -105,7 +106,10 @@ Geometry::Geometry(const Spec& spec, const Options& options, std::int64_t frame)
     throw ConfigError("a channel is at ", si(lowest_hz, "Hz"),
                       "; give the source its sky frequencies");
   }
-  const double waves_per_m = waves_per_m_ = highest_hz / speed_of_light_m_s;
+  const double waves_per_m = highest_waves_per_m = highest_hz / speed_of_light_m_s;
+  const std::vector<double>& hz = spec.band->frequencies_hz;
+  mean_waves_per_m =
+      std::reduce(hz.begin(), hz.end()) / static_cast<double>(hz.size()) / speed_of_light_m_s;
 
   problem.spacing_count = ssize(level_spacings);
   problem.points = problem.spacing_count * problem.layout.channels / problem.sets;
@@ -136,9 +140,9 @@ Geometry::Extent Geometry::extent() const {
 
 void Geometry::fit_planes(const Extent& extent, const Options& options) {
   zenith = {basis.u[2], basis.v[2], basis.w[2]};
-  reach = 2 * pi * problem.pixel * extent.uv_m * waves_per_m_;
-  problem.middle_w = (extent.lowest_w_m + extent.highest_w_m) * waves_per_m_ / 2;
-  problem.planes = planes_for((extent.highest_w_m - extent.lowest_w_m) * waves_per_m_,
+  reach = 2 * pi * problem.pixel * extent.uv_m * highest_waves_per_m;
+  problem.middle_w = (extent.lowest_w_m + extent.highest_w_m) * highest_waves_per_m / 2;
+  problem.planes = planes_for((extent.highest_w_m - extent.lowest_w_m) * highest_waves_per_m,
                               problem.lowest_y, options.tolerance);
 }
 
@@ -149,7 +153,7 @@ void Geometry::turn_to(const Spec& spec, const Options& options, std::int64_t fr
   const auto distance = [](const Vector3& a, const Vector3& b) {
     return std::hypot(a[0] - b[0], a[1] - b[1], a[2] - b[2]);
   };
-  moved = 2 * pi * problem.pixel * longest_m_ * waves_per_m_ *
+  moved = 2 * pi * problem.pixel * longest_m * highest_waves_per_m *
           std::max(distance(at.u, basis.u), distance(at.v, basis.v));
   basis = {at.u, at.v, at.w, basis.reversing_w};
   Extent now = extent();
@@ -178,6 +182,23 @@ std::int64_t Geometry::scratch_bytes(Device device, const Options& options) cons
          (planes_per_pass * problem.pixels() * 8) + grids +
          (problem.images() * problem.points * 4) + (problem.sets * problem.points * 18) +
          (problem.points * 16);
+}
+
+ArrayTables::ArrayTables(const Executor& executor, const Problem& problem)
+    : level_spacings(executor, problem.layout.baselines),
+      spacings(executor, problem.layout.baselines),
+      waves_per_m(executor, problem.layout.channels),
+      flags(executor, problem.layout.baselines * problem.layout.products) {}
+
+std::vector<double> ArrayTables::fill(const Executor& executor, const Spec& spec, Geometry& geometry) {
+  std::vector<double> scales = spec.band->frequencies_hz;
+  for (double& value : scales) value /= speed_of_light_m_s;
+  waves_per_m.upload(executor, scales);
+  flags.upload(executor, table_flags(spec));
+  level_spacings.upload(executor, geometry.level_spacings);
+  geometry.problem.spacings = spacings.data();
+  geometry.problem.waves_per_m = waves_per_m.data();
+  return scales;
 }
 
 }  // namespace fringe::image

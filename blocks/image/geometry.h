@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "blocks/image/problem.h"
+#include "fringe/buffer.h"
 #include "fringe/nufft.h"
 
 namespace fringe::image {
@@ -22,6 +23,11 @@ struct Options {
   std::vector<std::string> stokes = {"I"};
   bool psf = false;
   double tolerance = 1e-4;
+
+  /// As Reweighting takes it.
+  [[nodiscard]] double briggs_factor() const {
+    return weighting == Weighting::briggs ? 25 * std::pow(10.0, -2 * robust) : 0;
+  }
 };
 
 /// The array as one frame sees it.
@@ -38,6 +44,9 @@ struct Geometry {
   std::int64_t resolving_size = 0;
   /// How many planes to have room for; a phased array needs more as it turns.
   int planes_per_pass = 1;
+  double highest_waves_per_m = 0;
+  double mean_waves_per_m = 0;
+  double longest_m = 0;
 
   /// Throws ConfigError if the stream cannot be imaged.
   Geometry(const Spec& spec, const Options& options, std::int64_t frame);
@@ -57,9 +66,17 @@ struct Geometry {
 
   [[nodiscard]] Extent extent() const;
   void fit_planes(const Extent& extent, const Options& options);
+};
 
-  double waves_per_m_ = 0;  // At the highest frequency.
-  double longest_m_ = 0;
+/// What the steps look up on the device.
+struct ArrayTables {
+  Buffer<Spacing> level_spacings, spacings;
+  Buffer<double> waves_per_m;
+  Buffer<std::int8_t> flags;  ///< Of the antenna table.
+
+  ArrayTables(const Executor& executor, const Problem& problem);
+  /// Fills all but `spacings`, and points the geometry's problem at them. Returns `waves_per_m`.
+  std::vector<double> fill(const Executor& executor, const Spec& spec, Geometry& geometry);
 };
 
 }  // namespace fringe::image

@@ -1,5 +1,7 @@
 // Compiles this family's element-wise steps for the GPU (see for_each.cuh).
-#include "blocks/image/plane_kernels.h"
+#include "blocks/image/beam_sampling.h"
+#include "blocks/image/rephasing.h"
+#include "blocks/image/track_kernels.h"
 #include "blocks/kit/gpu/for_each.cuh"
 
 namespace fringe {
@@ -16,5 +18,12 @@ FRINGE_FOR_EACH(WeighImages);
 FRINGE_FOR_EACH(Load);
 FRINGE_FOR_EACH(PlaneFactors);
 FRINGE_FOR_EACH(Combine);
+FRINGE_FOR_EACH(SampleBeam);
+FRINGE_FOR_EACH(Hold);
+FRINGE_FOR_EACH(PixelFactors);
+FRINGE_FOR_EACH(TakePlane);
+FRINGE_FOR_EACH(StackPlane);
+FRINGE_FOR_EACH(FinishTrack);
+FRINGE_FOR_EACH(Rephasing);
 
 }  // namespace fringe

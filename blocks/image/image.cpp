@@ -1,8 +1,11 @@
-// The block `image`: describes the images and their weights, and hands each frame to an Imager.
+// The block `image`: describes the images and their weights, and hands each frame to an Imager, or
+// with `integration` to a Track.
 #include <algorithm>
 #include <numeric>
 
+#include "blocks/image/beam_sampling.h"
 #include "blocks/image/imager.h"
+#include "blocks/image/track.h"
 #include "fringe/block.h"
 #include "fringe/labels.h"
 
@@ -46,13 +49,24 @@ class Image : public Block {
       std::vector<std::string>{"I"}};
   Param<bool> psf_{this, "psf", "Images a unit source at the centre in place of the data", false};
   Param<double> tolerance_{this, "tolerance", "The relative error to aim for", 1e-4};
+  Param<std::optional<Duration>> integration_{
+      this, "integration", "How much of the input makes one image; by default each frame does"};
   Input<cf32> in_{this, "in", "Visibilities [time, channel, baseline, product]"};
   Output<float> out_{this, "out",
                      "Images [time, m, l], with channel and product before m if asked"};
 
   image::Options options_;
   std::optional<image::Imager> imager_;
+  std::optional<image::Track> track_;
   bool table_has_flags_ = false;
+  std::int64_t frames_ = 1;  // In one image.
+  std::int64_t added_ = 0;   // To the one under way.
+
+  std::shared_ptr<detail::BeamLog> beam_log_ = std::make_shared<detail::BeamLog>();
+  std::int64_t sample_size_ = 0;
+  Buffer<UvSample> sample_;   // Empty if no sink wants the beam.
+  Buffer<UvSample> samples_;  // On the host, for each image that may be under way.
+  std::int64_t sampled_ = 0;
 
   [[nodiscard]] Devices devices() const override { return Devices::both; }
 
@@ -60,7 +74,7 @@ class Image : public Block {
     read_options();
     const Spec& input = in_.spec();
     const image::Geometry geometry(input, options_, 0);
-    if (geometry.too_steep() && !imager_) {
+    if (geometry.too_steep() && !imager_ && !track_) {
       throw ConfigError("with w up to ", std::round(2 * geometry.problem.middle_w),
                         " wavelengths, this field needs over ", image::most_planes,
                         " planes; narrow 'field_of_view'");
@@ -68,7 +82,13 @@ class Image : public Block {
     in_.require_finite();
     describe_output(geometry.problem);
     warn_of_delays();
-    set_scratch(geometry.scratch_bytes(device(), options_));
+    if (*integration_) plan_track(geometry.problem);
+    set_scratch(*integration_ ? image::Track::scratch_bytes(geometry, options_, device())
+                              : geometry.scratch_bytes(device(), options_));
+    // A track of a small array has more points than any one frame.
+    sample_size_ = *integration_ ? image::most_beam_samples
+                                 : std::min(image::most_beam_samples,
+                                            geometry.problem.sets * geometry.problem.points);
     prefer_gulp(
         std::max<std::int64_t>(1, (1 << 20) / std::max(input.bytes(), out_.spec().bytes())));
     if (geometry.resolving_size > *size_) {
@@ -76,6 +96,22 @@ class Image : public Block {
           "the pixels are coarser than the longest baseline resolves, so sources may fall between "
           "them; raise 'size' to ",
           geometry.resolving_size, " or narrow 'field_of_view'");
+    }
+  }
+
+  void plan_track(const image::Problem& problem) {
+    const Spec& input = in_.spec();
+    frames_ = (*integration_)->frames(input);
+    integration_.require(frames_ >= 1, "must be at least one integration of the input");
+    // So that an image of all there is has its true time and a whole weight.
+    frames_ = std::clamp<std::int64_t>(input.frames.value_or(frames_), 1, frames_);
+    out_.accumulates(frames_);
+    if (input.phase_center || input.attributes.contains(label::phased_by) || !input.clock) return;
+    constexpr double earth_rad_s = 7.292e-5;
+    if (earth_rad_s * static_cast<double>(frames_ - 1) / input.clock->rate.value() > problem.pixel) {
+      warn(
+          "the data is not phased, so the sky drifts by over a pixel within one image; put a "
+          "'rephase' block before this one");
     }
   }
 
@@ -119,6 +155,7 @@ class Image : public Block {
     Spec& output = out_.spec() = in_.spec();
     output.dtype = DType::f32;
     output.baselines.clear();
+    output.beam_log = beam_log_;
     output.products = options_.stokes;
     output.axes.clear();
     Band& band = *output.band;
@@ -145,34 +182,97 @@ class Image : public Block {
     if (units != output.attributes.end() && units->second != "uncalib") units->second += "/beam";
   }
 
-  void prepare() override { imager_.emplace(executor(), in_.spec(), options_); }
-  void begin_sequence() override { update(); }
+  void prepare() override {
+    if (*integration_) {
+      track_.emplace(executor(), in_.spec(), options_);
+    } else {
+      imager_.emplace(executor(), in_.spec(), options_);
+    }
+  }
+  // Only now have the sinks said whether they want the beam.
+  void start() override {
+    if (!beam_log_->has_readers()) return;
+    sample_ = {executor(), sample_size_};
+    const std::int64_t images = device().is_gpu() ? Step::most_deferred * gulp() : 1;
+    samples_ = {device().is_gpu() ? Space::pinned : Space::host, images * sample_size_};
+  }
+  void begin_sequence() override {
+    added_ = 0;
+    update();
+  }
   void update() override {
-    if (imager_->follow(in_.spec())) return;
+    if (track_ ? track_->follow(in_.spec()) : imager_->follow(in_.spec())) return;
     executor().synchronize();
     prepare();
   }
 
   void process(Step& step) override {
     const Weights given = step.weights(in_);
-    const std::int64_t cells = out_.spec().cells();
+    std::int64_t made = 0;
     for (std::int64_t i = 0; i < step.frames(in_); ++i) {
-      const auto weights = [&] { return step.write_weights(out_).data() + (i * cells); };
-      if (!imager_->make(step.read(in_).data() + (i * in_.spec().elements()), given, i,
-                         step.first_frame(in_) + i,
-                         step.write(out_).data() + (i * out_.spec().elements()))) {
-        warn("the array has turned so that this field needs over ", image::most_planes,
-             " planes, and its images are missing for as long as it does; narrow 'field_of_view'");
-        executor().zero(weights(), cells * sizeof(float));
-      } else if (!given.complete() || table_has_flags_) {
-        imager_->weigh_images(weights());
+      const cf32* frame = step.read(in_).data() + (i * in_.spec().elements());
+      const std::int64_t number = step.first_frame(in_) + i;
+      if (!track_) {
+        make_snapshot(step, frame, given, i);
+        continue;
       }
+      if (added_ == 0) {
+        const std::int64_t left = in_.spec().frames.value_or(number + frames_) - number;
+        track_->begin(number, std::min(frames_, left));
+      }
+      track_->add(frame, given, i);
+      if (sample_.size() > 0) track_->sample_beam(sample_.span());
+      if (++added_ == frames_) finish_track(step, made++);
     }
+    if (track_) step.produced(out_, made);
+  }
+
+  void end_sequence(Step& step) override {
+    if (added_ == 0) return;
+    finish_track(step, 0);
+    step.produced(out_, 1);
+  }
+
+  [[nodiscard]] float* pixels_at(const Step& step, std::int64_t index) const {
+    return step.write(out_).data() + (index * out_.spec().elements());
+  }
+  [[nodiscard]] float* weights_at(Step& step, std::int64_t index) const {
+    return step.write_weights(out_).data() + (index * out_.spec().cells());
+  }
+
+  void make_snapshot(Step& step, const cf32* frame, const Weights& given, std::int64_t index) {
+    if (!imager_->make(frame, given, index, step.first_frame(in_) + index, pixels_at(step, index))) {
+      warn("the array has turned so that this field needs over ", image::most_planes,
+           " planes, and its images are missing for as long as it does; narrow 'field_of_view'");
+      executor().zero(weights_at(step, index), out_.spec().cells() * sizeof(float));
+      return;
+    }
+    if (!given.complete() || table_has_flags_) imager_->weigh_images(weights_at(step, index));
+    if (sample_.size() > 0) imager_->sample_beam(sample_.span());
+    log_beam(step, index);
+  }
+
+  void finish_track(Step& step, std::int64_t index) {
+    track_->finish(frames_, pixels_at(step, index), weights_at(step, index));
+    added_ = 0;
+    log_beam(step, index);
+  }
+
+  void log_beam(Step& step, std::int64_t index) {
+    if (sample_.size() == 0) return;
+    const std::span<UvSample> slot =
+        samples_.span().subspan(sampled_++ * sample_.size() % samples_.size(), sample_.size());
+    executor().copy(slot.data(), sample_.data(), sample_.bytes());
+    const std::vector<double>& hz = in_.spec().band->frequencies_hz;
+    beam_log_->expect(out_.spec().clock->middle_of(step.first_frame(out_) + index),
+                      std::reduce(hz.begin(), hz.end()) / static_cast<double>(hz.size()), slot);
+    if (!device().is_gpu()) return beam_log_->settle();
+    step.then([this] { beam_log_->settle(); });
   }
 };
 
 }  // namespace
 
-FRINGE_BLOCK(Image, "image", "Makes a sky image of each integration");
+FRINGE_BLOCK(Image, "image", "Makes a sky image of each integration, or of many together");
 
 }  // namespace fringe

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "blocks/image/plane_kernels.h"
-#include "blocks/kit/gpu/for_each.h"
+#include "blocks/image/beam_sampling.h"
 
 namespace fringe::image {
 namespace {
@@ -20,20 +20,14 @@ Imager::Imager(Executor& executor, const Spec& spec, Options options)
       options_(std::move(options)),
       geometry_(spec, options_, 0),
       planes_per_pass_(geometry_.planes_per_pass),
-      shares_(executor.device().is_gpu()
-                  ? std::llround(std::ceil(std::cbrt(geometry_.problem.points)))
-                  : 1),
-      nufft_(executor, geometry_.nufft_options(options_)) {
+      sums_(executor, geometry_.problem),
+      nufft_(executor, geometry_.nufft_options(options_)),
+      tables_(executor, geometry_.problem) {
   const Problem& problem = geometry_.problem;
   const std::int64_t images = problem.images();
-  for (auto* spacings : {&level_spacings_, &spacings_})
-    *spacings = {executor, problem.layout.baselines};
-  waves_per_m_ = {executor, problem.layout.channels};
   coordinates_ = {executor, 2 * problem.points};
-  table_flags_ = {executor, problem.layout.baselines * problem.layout.products};
   weights_ = {executor, images * problem.points};
   if (options_.weighting != Weighting::natural) density_ = {executor, images * problem.pixels()};
-  shared_sums_ = {executor, images * shares_ * (shares_ + 1)};
   for (Buffer<Sums>* totals : {&natural_, &whole_, &reweighted_}) *totals = {executor, images};
   strengths_ = {executor, images * planes_per_pass_ * problem.points};
   planes_ = {executor, images * planes_per_pass_ * problem.pixels()};
@@ -41,24 +35,12 @@ Imager::Imager(Executor& executor, const Spec& spec, Options options)
   follow(spec);
 }
 
-template <class Work>
-void Imager::run(std::int64_t count, const Work& work) {
-  // A step may have few indices and much work for each, so even a short one is shared out.
-  for_each(executor_, count, work, std::max<std::int64_t>(4, (16 << 16) / (count + 1)));
-}
-
 bool Imager::follow(const Spec& spec) {
   Geometry geometry(spec, options_, 0);
   if (geometry.problem.points != geometry_.problem.points) return false;
   geometry_ = std::move(geometry);
   spec_ = spec;
-  std::vector<double> waves_per_m = spec.band->frequencies_hz;
-  for (double& value : waves_per_m) value /= speed_of_light_m_s;
-  waves_per_m_.upload(executor_, waves_per_m);
-  table_flags_.upload(executor_, table_flags(spec));
-  level_spacings_.upload(executor_, geometry_.level_spacings);
-  geometry_.problem.spacings = spacings_.data();
-  geometry_.problem.waves_per_m = waves_per_m_.data();
+  const std::vector<double> waves_per_m = tables_.fill(executor_, spec, geometry_);
   place_points();
   // Only new frequencies make the NUFFT wait.
   if (std::exchange(scales_, waves_per_m) == waves_per_m) {
@@ -69,26 +51,17 @@ bool Imager::follow(const Spec& spec) {
     nufft_.set_points(coordinates_.span());
   }
   weights_are_whole_ = false;
-  weigh({{}, 0, table_flags_.data()});
+  weigh({{}, 0, tables_.flags.data()});
   executor_.copy(whole_.data(), natural_.data(), whole_.bytes());
   return true;
 }
 
 void Imager::place_points() {
   const Problem& problem = geometry_.problem;
-  run(problem.spacing_count,
-      MeasureSpacings{geometry_.basis, level_spacings_.data(), spacings_.data()});
-  run(problem.points, PlacePoints{problem, coordinates_.data()});
+  run_step(executor_, problem.spacing_count,
+      MeasureSpacings{geometry_.basis, tables_.level_spacings.data(), tables_.spacings.data()});
+  run_step(executor_, problem.points, PlacePoints{problem, coordinates_.data()});
   factors_from_ = -1;
-}
-
-void Imager::sum_weights(const float* density, const Buffer<Sums>& totals) {
-  const Problem& problem = geometry_.problem;
-  const std::int64_t groups = problem.images() * shares_;
-  Sums* finest = shared_sums_.data() + groups;
-  run(groups * shares_, SumShares{problem, weights_.data(), density, shares_ * shares_, finest});
-  run(groups, SumParts{finest, shares_, shared_sums_.data()});
-  run(problem.images(), SumParts{shared_sums_.data(), shares_, totals.data()});
 }
 
 void Imager::weigh(const GivenWeights& given) {
@@ -96,13 +69,12 @@ void Imager::weigh(const GivenWeights& given) {
   weights_are_whole_ = given.stream.complete();
   const Problem& problem = geometry_.problem;
   if (density_.size() > 0) executor_.zero(density_.data(), density_.bytes());
-  run(weights_.size(), Weigh{problem, given, weights_.data(), density_.data()});
+  run_step(executor_, weights_.size(), Weigh{problem, given, weights_.data(), density_.data()});
   const bool briggs = options_.weighting == Weighting::briggs;
-  sum_weights(briggs ? density_.data() : nullptr, natural_);
+  sums_.set(problem, weights_.data(), briggs ? density_.data() : nullptr, natural_);
   if (options_.weighting == Weighting::natural) return;
-  const double factor = briggs ? 25 * std::pow(10.0, -2 * options_.robust) : 0;
-  run(weights_.size(), Reweigh{problem, density_.data(), natural_.data(), factor, weights_.data()});
-  sum_weights(nullptr, reweighted_);
+  run_step(executor_, weights_.size(), Reweigh{problem, {density_.data(), natural_.data(), options_.briggs_factor()}, weights_.data()});
+  sums_.set(problem, weights_.data(), nullptr, reweighted_);
 }
 
 void Imager::transform(const Cf* frame, const GivenWeights& given, float* images) {
@@ -114,14 +86,14 @@ void Imager::transform(const Cf* frame, const GivenWeights& given, float* images
       pass.y.at(n) = problem.lowest_y * (1 + std::cos(problem.node_angle(first + n))) / 2;
     }
     if (std::exchange(factors_from_, first) != first) {
-      run(problem.pixels(), PlaneFactors{problem, pass, geometry_.zenith, factors_.data()});
+      run_step(executor_, problem.pixels(), PlaneFactors{problem, pass, geometry_.zenith, factors_.data()});
     }
-    run(weights_.size(),
+    run_step(executor_, weights_.size(),
         Load{problem, pass, frame, geometry_.phased, given, weights_.data(), strengths_.data()});
     const std::int64_t transforms = problem.images() * pass.count;
     nufft_.execute(front_of(strengths_, transforms * problem.points),
                    front_of(planes_, transforms * problem.pixels()));
-    run(problem.images() * problem.pixels(),
+    run_step(executor_, problem.images() * problem.pixels(),
         Combine{problem.pixels(), pass, planes_.data(), factors_.data(), totals.data(), images});
   }
 }
@@ -135,14 +107,20 @@ bool Imager::make(const cf32* visibilities, const Weights& weights, std::int64_t
     weights_are_whole_ &= options_.weighting == Weighting::natural;
   }
   if (geometry_.too_steep()) return false;
-  const GivenWeights given{weights, index, table_flags_.data()};
+  const GivenWeights given{weights, index, tables_.flags.data()};
   weigh(given);
   transform(options_.psf ? nullptr : reinterpret_cast<const Cf*>(visibilities), given, images);
   return true;
 }
 
 void Imager::weigh_images(float* weights) {
-  run(whole_.size(), WeighImages{natural_.data(), whole_.data(), weights});
+  run_step(executor_, whole_.size(), WeighImages{natural_.data(), whole_.data(), 1, weights});
+}
+
+void Imager::sample_beam(std::span<UvSample> sample) {
+  const Problem& problem = geometry_.problem;
+  for_each(executor_, std::ssize(sample),
+           SampleBeam{problem, geometry_.mean_waves_per_m, weights_.data(), problem.spacing_count, 1, 0, sample.data()});
 }
 
 }  // namespace fringe::image

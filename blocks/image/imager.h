@@ -4,8 +4,8 @@
 #pragma once
 
 #include "blocks/image/geometry.h"
-#include "blocks/image/weight_kernels.h"
-#include "fringe/buffer.h"
+#include "blocks/image/weight_sums.h"
+#include "blocks/kit/beam_log.h"
 #include "fringe/nufft.h"
 
 namespace fringe::image {
@@ -24,13 +24,12 @@ class Imager {
             std::int64_t frame, float* images);
   /// Writes the weights of the images last made, [set][Stokes], to the device.
   void weigh_images(float* weights);
+  /// Fills `sample`, on the device, with points of the images last made.
+  void sample_beam(std::span<UvSample> sample);
 
  private:
-  template <class Work>
-  void run(std::int64_t count, const Work& work);
   void place_points();
   void weigh(const GivenWeights& given);
-  void sum_weights(const float* density, const Buffer<Sums>& totals);
   void transform(const Cf* frame, const GivenWeights& given, float* images);
 
   Executor& executor_;
@@ -38,15 +37,13 @@ class Imager {
   Options options_;
   Geometry geometry_;
   int planes_per_pass_;
-  std::int64_t shares_;
+  WeightSums sums_;
   NufftPlan<float> nufft_;
   std::vector<double> scales_;  ///< The waves per metre that its points were set for.
 
-  Buffer<Spacing> level_spacings_, spacings_;
-  Buffer<double> waves_per_m_, coordinates_;
-  Buffer<std::int8_t> table_flags_;
+  ArrayTables tables_;
+  Buffer<double> coordinates_;
   Buffer<float> weights_, density_;
-  Buffer<Sums> shared_sums_;
   /// For each image: of the natural weights, of those of a frame with nothing missing, and of the
   /// uniform or Briggs weights.
   Buffer<Sums> natural_, whole_, reweighted_;

@@ -43,6 +43,23 @@ struct PlacePoints {
   }
 };
 
+/// A Stokes parameter's visibility times its weight; without a frame, the weight. `own` are the
+/// weights of its two products.
+FRINGE_HOST_DEVICE inline Cf weighted_value(const Problem& problem, const Cf* frame,
+                                            const Problem::Point& at, const Stokes& stokes,
+                                            const std::array<float, 2>& own, float weight) {
+  if (frame == nullptr || weight == 0) return {weight, 0};
+  Cf sum{0, 0};
+  for (int term = 0; term < 2; ++term) {
+    if (own[term] == 0) continue;
+    Cf product =
+        frame[problem.layout.sample.at(at.channel, at.spacing.baseline, stokes.products[term])];
+    product.im *= problem.layout.imaginary_sign;
+    sum = own[1 - term] == 0 ? product : sum + (stokes.factors[term] * product);
+  }
+  return (at.spacing.reversed ? conj(sum) : sum) * (weight * stokes.scale);
+}
+
 /// Over [image][point]: the NUFFT's input, [image][plane][point].
 struct Load {
   Problem problem;
@@ -55,21 +72,9 @@ struct Load {
 
   FRINGE_HOST_DEVICE void operator()(std::int64_t index) const {
     const Problem::Point at = problem.image_point(index);
-    const float weight = weights[index];
-    Cf value{weight, 0};
-    if (frame != nullptr && weight != 0) {
-      const Stokes& stokes = problem.stokes_at(index);
-      Cf sum{0, 0};
-      const std::array<float, 2> own = given.at(problem.layout, at, stokes);
-      for (int term = 0; term < 2; ++term) {
-        if (own[term] == 0) continue;
-        Cf product =
-            frame[problem.layout.sample.at(at.channel, at.spacing.baseline, stokes.products[term])];
-        product.im *= problem.layout.imaginary_sign;
-        sum = own[1 - term] == 0 ? product : sum + (stokes.factors[term] * product);
-      }
-      value = (at.spacing.reversed ? conj(sum) : sum) * (weight * stokes.scale);
-    }
+    const Stokes& stokes = problem.stokes_at(index);
+    const Cf value = weighted_value(problem, frame, at, stokes,
+                                    given.at(problem.layout, at, stokes), weights[index]);
     const double to_centre = phased || frame == nullptr ? 0 : at.w;
     Cf* out = strengths + (index / problem.points * pass.count * problem.points) +
               (index % problem.points);
@@ -87,14 +92,9 @@ struct PlaneFactors {
   Cf* factors;
 
   FRINGE_HOST_DEVICE void operator()(std::int64_t pixel) const {
-    const std::int64_t centre = problem.size / 2;
-    const std::int64_t row = pixel / problem.size;
-    const double l = static_cast<double>((pixel % problem.size) - centre) * problem.pixel;
-    const double m = static_cast<double>(row - centre) * problem.pixel;
-    const double radius_squared = (l * l) + (m * m);
-    const double n = sqrt(fmax(0.0, 1 - radius_squared));
-    const bool visible = radius_squared <= 1 && dot({l, m, n}, zenith) >= 0;
-    const double y = -radius_squared / (1 + n);
+    const Problem::Direction direction = problem.direction(pixel);
+    const bool visible = direction.is_above(zenith);
+    const double y = direction.y;
     const double x = fmin(1.0, fmax(-1.0, (2 * y / problem.lowest_y) - 1));
     const double chebyshev = cos(problem.planes * acos(x));
     const Cf turn = unit_phasor(-problem.middle_w * y);

@@ -69,12 +69,25 @@ struct Problem {
     double u, v, w;  ///< In wavelengths.
   };
 
+  /// Where a pixel looks.
+  struct Direction {
+    Vector3 lmn;
+    double y;  ///< n - 1, which is below -1 off the sky.
+
+    [[nodiscard]] FRINGE_HOST_DEVICE bool is_above(const Vector3& zenith) const {
+      return y >= -1 && dot(lmn, zenith) >= 0;
+    }
+  };
+
   [[nodiscard]] FRINGE_HOST_DEVICE std::int64_t images() const { return sets * stokes_count; }
   [[nodiscard]] FRINGE_HOST_DEVICE std::int64_t pixels() const { return size * size; }
   /// `index` counts through [set][point].
   [[nodiscard]] FRINGE_HOST_DEVICE Point point(std::int64_t index) const {
     const std::int64_t channel = index / spacing_count;
-    const Spacing& spacing = spacings[index - (channel * spacing_count)];
+    return point(channel, index - (channel * spacing_count));
+  }
+  [[nodiscard]] FRINGE_HOST_DEVICE Point point(std::int64_t channel, std::int64_t place) const {
+    const Spacing& spacing = spacings[place];
     const double scale = waves_per_m[channel];
     return {channel, spacing, scale * spacing.uvw_m[0], scale * spacing.uvw_m[1],
             scale * spacing.uvw_m[2]};
@@ -89,12 +102,28 @@ struct Problem {
   /// The cell of the image's Fourier grid, counted through [image][cell], that holds a point or
   /// its mirror.
   [[nodiscard]] FRINGE_HOST_DEVICE std::int64_t cell_at(std::int64_t index) const {
-    const Point at = image_point(index);
-    const std::int64_t column = llround(at.u * pixel * static_cast<double>(size)) % size;
-    const std::int64_t row = llround(at.v * pixel * static_cast<double>(size)) % size;
-    const std::int64_t cell = ((size + row) % size * size) + ((size + column) % size);
-    const std::int64_t mirror = ((size - row) % size * size) + ((size - column) % size);
-    return (index / points * pixels()) + (cell < mirror ? cell : mirror);
+    return cell_of(index / points, image_point(index));
+  }
+  [[nodiscard]] FRINGE_HOST_DEVICE std::int64_t cell_of(std::int64_t image, const Point& at) const {
+    const auto wrapped = [&](double waves) {
+      std::int64_t place = llround(waves * pixel * static_cast<double>(size));
+      if (place <= -size || place >= size) place %= size;
+      return place < 0 ? place + size : place;
+    };
+    const std::int64_t column = wrapped(at.u);
+    const std::int64_t row = wrapped(at.v);
+    const std::int64_t cell = (row * size) + column;
+    const std::int64_t mirror = (row > 0 ? (size - row) * size : 0) + (column > 0 ? size - column : 0);
+    return (image * pixels()) + (cell < mirror ? cell : mirror);
+  }
+  [[nodiscard]] FRINGE_HOST_DEVICE Direction direction(std::int64_t index) const {
+    const std::int64_t centre = size / 2;
+    const std::int64_t row = index / size;
+    const double l = static_cast<double>((index % size) - centre) * pixel;
+    const double m = static_cast<double>(row - centre) * pixel;
+    const double radius_squared = (l * l) + (m * m);
+    const double n = sqrt(fmax(0.0, 1 - radius_squared));
+    return {{l, m, n}, -radius_squared / (1 + n)};
   }
   [[nodiscard]] FRINGE_HOST_DEVICE double node_angle(int plane) const {
     return pi * (plane + 0.5) / planes;

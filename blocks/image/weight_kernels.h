@@ -25,11 +25,17 @@ struct GivenWeights {
       const std::int64_t baseline = point.spacing.baseline;
       const int product = stokes.products[term];
       if (table_flags[(baseline * layout.products) + product] != 0) continue;
-      weights[term] = fmaxf(0, stream.at(frame, layout.cell.at(point.channel, baseline, product)));
+      const float weight = stream.at(frame, layout.cell.at(point.channel, baseline, product));
+      weights[term] = weight > 0 ? weight : 0;
     }
     return weights;
   }
 };
+
+FRINGE_HOST_DEVICE inline float natural_weight(const std::array<float, 2>& own, const Stokes& stokes) {
+  const float weight = own[0] < own[1] ? own[0] : own[1];
+  return weight == 0 && stokes.either ? (own[0] + own[1]) / 2 : weight;
+}
 
 /// Over [image][point]: natural weights, and their sum in each cell unless `density` is null.
 struct Weigh {
@@ -41,9 +47,7 @@ struct Weigh {
   FRINGE_HOST_DEVICE void operator()(std::int64_t index) const {
     const Stokes& stokes = problem.stokes_at(index);
     const std::array<float, 2> own = given.at(problem.layout, problem.image_point(index), stokes);
-    float weight = fminf(own[0], own[1]);
-    if (weight == 0 && stokes.either) weight = (own[0] + own[1]) / 2;
-    weights[index] = weight;
+    const float weight = weights[index] = natural_weight(own, stokes);
     if (density == nullptr || weight == 0) return;
 #ifdef __CUDA_ARCH__
     atomicAdd(density + problem.cell_at(index), weight);
@@ -62,6 +66,7 @@ struct Sums {
 struct SumShares {
   Problem problem;
   const float* weights;
+  /// Null to leave out the crowding. If it is `weights`, then the cells themselves are summed.
   const float* density;
   std::int64_t shares;
   Sums* sums;
@@ -71,7 +76,8 @@ struct SumShares {
     Sums sum;
     for (std::int64_t at = start + (index % shares); at < start + problem.points; at += shares) {
       sum.weight += weights[at];
-      if (density != nullptr) sum.crowding += weights[at] * density[problem.cell_at(at)];
+      if (density == nullptr) continue;
+      sum.crowding += weights[at] * density[density == weights ? at : problem.cell_at(at)];
     }
     sums[index] = sum;
   }
@@ -82,9 +88,10 @@ struct SumParts {
   const Sums* parts;
   std::int64_t shares;
   Sums* totals;
+  bool adds;  ///< To what `totals` holds.
 
   FRINGE_HOST_DEVICE void operator()(std::int64_t index) const {
-    Sums sum;
+    Sums sum = adds ? totals[index] : Sums{};
     for (std::int64_t at = index * shares; at < (index + 1) * shares; ++at) {
       sum = {sum.weight + parts[at].weight, sum.crowding + parts[at].crowding};
     }
@@ -92,32 +99,43 @@ struct SumParts {
   }
 };
 
-/// Over [image][point]: turns natural weights into Briggs's, or uniform ones.
-struct Reweigh {
-  Problem problem;
+/// Turns natural weights into Briggs's, or uniform ones.
+struct Reweighting {
   const float* density;
   const Sums* totals;
   double briggs_factor;  ///< (5 * 10^-robust)^2; 0 for uniform weights.
+
+  [[nodiscard]] FRINGE_HOST_DEVICE float of(float weight, std::int64_t image, std::int64_t cell) const {
+    const Sums& total = totals[image];
+    // A density that was foreseen may have put a point on the edge of its cell in the next one.
+    const double crowd = density[cell] > 0 ? density[cell] : weight;
+    const double divisor =
+        briggs_factor > 0 ? 1 + (crowd * briggs_factor * total.weight / total.crowding) : crowd;
+    return static_cast<float>(weight / divisor);
+  }
+};
+
+/// Over [image][point].
+struct Reweigh {
+  Problem problem;
+  Reweighting reweighting;
   float* weights;
 
   FRINGE_HOST_DEVICE void operator()(std::int64_t index) const {
     if (weights[index] == 0) return;
-    const Sums& total = totals[index / problem.points];
-    const double crowd = density[problem.cell_at(index)];
-    const double divisor =
-        briggs_factor > 0 ? 1 + (crowd * briggs_factor * total.weight / total.crowding) : crowd;
-    weights[index] = static_cast<float>(weights[index] / divisor);
+    weights[index] = reweighting.of(weights[index], index / problem.points, problem.cell_at(index));
   }
 };
 
-/// Over images: the weight of each, which is the share that it has of a whole frame's.
+/// Over images: the weight of each, which is the share that it has of that of whole frames.
 struct WeighImages {
   const Sums* natural;
-  const Sums* whole;
+  const Sums* whole;  ///< Of one frame.
+  double frames;
   float* weights;
 
   FRINGE_HOST_DEVICE void operator()(std::int64_t image) const {
-    weights[image] = whole[image].weight > 0 ? natural[image].weight / whole[image].weight : 0;
+    weights[image] = whole[image].weight > 0 ? natural[image].weight / (frames * whole[image].weight) : 0;
   }
 };
 

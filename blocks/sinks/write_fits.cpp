@@ -1,9 +1,11 @@
 // Stores each frame of sky images as one HDU of a FITS file.
 #include <algorithm>
 #include <cmath>
+#include <numbers>
 #include <optional>
 #include <ranges>
 
+#include "blocks/kit/beam_log.h"
 #include "fringe/block.h"
 #include "fringe/cells.h"
 #include "fringe/labels.h"
@@ -20,6 +22,8 @@ class WriteFits : public Block {
   std::optional<PartialFile> names_;
   std::optional<fits::Writer> writer_;
   std::vector<float> blanked_;
+  std::shared_ptr<detail::BeamLog> beam_log_;
+  int reader_ = 0;
 
   void plan() override {
     in_.require_order({"channel", "product", "m", "l"});
@@ -31,6 +35,10 @@ class WriteFits : public Block {
     }
   }
 
+  void prepare() override {
+    beam_log_ = in_.spec().beam_log;
+    if (beam_log_) reader_ = beam_log_->add_reader();
+  }
   void start() override { writer_.emplace(names_.emplace(path_).working_path(), pipeline_text()); }
 
   void process(Step& step) override {
@@ -39,8 +47,21 @@ class WriteFits : public Block {
     for (std::int64_t frame = 0; frame < step.frames(in_); ++frame) {
       const float* pixels = step.read(in_).data() + (frame * spec.elements());
       if (!weights.complete()) pixels = blanked(pixels, weights, frame);
-      writer_->append(fits::image_header(spec, step.first_frame(in_) + frame), pixels);
+      fits::Header header = fits::image_header(spec, step.first_frame(in_) + frame);
+      add_beam(header, step.first_frame(in_) + frame);
+      writer_->append(header, pixels);
     }
+  }
+
+  void add_beam(fits::Header& header, std::int64_t frame) const {
+    const std::optional<Beam> beam =
+        beam_log_ ? beam_log_->beam_of(reader_, in_.spec(), frame) : std::nullopt;
+    if (!beam) return;
+    constexpr double degree = std::numbers::pi / 180;
+    header.cards.insert(header.cards.end(),
+                        {{"BMAJ", beam->major_rad / degree, "[deg] at the mean frequency"},
+                         {"BMIN", beam->minor_rad / degree, "[deg]"},
+                         {"BPA", beam->angle_rad / degree, "[deg] from north through east"}});
   }
 
   // NaN is how FITS says that a pixel has no value.

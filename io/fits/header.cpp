@@ -82,8 +82,9 @@ void add_observation(Header& header, const Spec& spec) {
     object = "zenith";
   }
   header.cards.push_back({"OBJECT", object});
-  for (const auto& [card, key] : {std::pair{"BUNIT", label::units},
-                                  {"POLCONV", label::pol_convention},
+  const std::string units = attribute(spec, label::units);
+  header.cards.push_back({"BUNIT", units.empty() ? "uncalib" : units});
+  for (const auto& [card, key] : {std::pair{"POLCONV", label::pol_convention},
                                   {"INSTRUME", stated::instrument},
                                   {"FRONTEND", stated::receiver},
                                   {"OBSERVER", stated::observer},

@@ -29,6 +29,7 @@ const char* const powers = "[{block: detect, mode: intensity}, {block: reduce, a
 const char* const integers = "{block: quantize}";
 const char* const bytes = "[{block: map, expression: 30 * abs2(x)}, {block: convert, dtype: u8}]";
 const char* const field = "{block: reshape, axes: {y: 4, x: 6}}";
+const char* const phased = "[{block: correlate, integration: 8 samples}, {block: rephase}]";
 const char* const images = "[{block: correlate, integration: 8 samples}, {block: image, size: 16}]";
 
 // clang-format off
@@ -66,6 +67,7 @@ const std::vector<Case> cases = {
     {"gather", ""},
     {"image", ", size: 16", visibilities},
     {"image", ", size: 16, per_channel: true, weighting: uniform", visibilities},
+    {"image", ", size: 16, integration: 3 samples", phased},
     {"map", ", expression: 2 * x + 1"},
     {"map", ", expression: 0.9 * previous + 0.1 * abs2(x)"},
     {"nufft", ", type: 1, points: [0, 0.5], modes: [8]"},
@@ -76,6 +78,7 @@ const std::vector<Case> cases = {
     {"reduce", ", integration: 20 samples"},
     {"reduce", ", axes: [antenna], factors: {channel: 2}"},
     {"reduce", ", operation: max, integration: 20 samples", powers},
+    {"rephase", ", phase_center: {ra: 3h, dec: 41 deg}", visibilities},
     {"reshape", ", axes: {row: 2, channel: 4, antenna: 3, pol: 2}, input_frames: 2"},
     {"reshape", ", axes: {channel: 4, input: 6}"},
     {"select", ", antennas: [C, B], axes: {channel: '::-1', pol: [1, 0]}"},
@@ -92,9 +95,11 @@ const std::vector<Case> cases = {
     {"write_calh5", ", path: out.calh5", gains},
     {"write_fits", ", path: out.fits", images},
     {"write_hdf5", ", path: out.h5", "", "read_hdf5"},
+    {"write_ms", ", path: out.ms", phased},
     {"write_png", ", path: out.png"},
     {"write_raw", ", path: out.raw"},
     {"write_sigproc", ", path: out.fil", powers},
+    {"write_uvfits", ", path: out.uvfits", phased},
     {"write_uvh5", ", path: out.uvh5", visibilities, "read_uvh5"},
 };
 

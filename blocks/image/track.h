@@ -1,0 +1,79 @@
+// Makes one dirty image of many frames of visibilities, in memory that does not depend on how many.
+//
+// Frames are weighed as they come, and held until gridding them costs more than the transforms do.
+// They are then gridded (gridder.h), a few planes of w at a time, and those are added to the image
+// (track_kernels.h).
+#pragma once
+
+#include "blocks/image/geometry.h"
+#include "blocks/image/track_kernels.h"
+#include "blocks/image/weight_sums.h"
+#include "blocks/kit/beam_log.h"
+#include "fringe/kit/fft.h"
+
+namespace fringe::image {
+
+class Track {
+ public:
+  /// The executor must outlive it.
+  Track(Executor& executor, const Spec& spec, Options options);
+
+  static std::int64_t scratch_bytes(const Geometry& geometry, const Options& options, Device device);
+
+  /// As Imager::follow.
+  bool follow(const Spec& spec);
+  /// Starts an image of up to `count` frames, from `first` of the sequence.
+  void begin(std::int64_t first, std::int64_t count);
+  /// Adds the next of them, which is frame `index` of the span that `weights` belong to.
+  void add(const cf32* visibilities, const Weights& weights, std::int64_t index);
+  /// Keeps `sample`, on the device, a fair one of all the frames added. Call it after each.
+  void sample_beam(std::span<UvSample> sample);
+  /// Writes [set][Stokes][m][l], and their weights as shares of `frames` whole frames'.
+  void finish(std::int64_t frames, float* images, float* weights);
+
+ private:
+  struct Sizes {
+    int width;
+    double upsampling;
+    int cells;
+    double planes_per_wave;
+    int planes;           ///< In memory.
+    std::int64_t frames;  ///< That can be held.
+
+    Sizes(const Geometry& geometry, const Options& options, Device device);
+  };
+
+  void prepare_window();
+  [[nodiscard]] Basis basis_of(std::int64_t frame) const;
+  void measure(const Basis& basis);
+  [[nodiscard]] Hold holding(const Cf* frame, const GivenWeights& given) const;
+  void hold(const Hold& work);
+  void grid_what_is_held();
+  void add_planes(std::int64_t image, int planes);
+
+  Executor& executor_;
+  Spec spec_;
+  Options options_;
+  Geometry geometry_;
+  Sizes sizes_;
+  FftPlan<cf32> fft_;
+  WeightSums sums_;
+  CpuGridder cpu_gridder_;
+  Gridding gridding_{};
+
+  ArrayTables tables_;
+  Buffer<float> natural_weights_, weights_, density_;
+  /// For each image: of the natural weights, of those of one whole frame, of the weights that are
+  /// used, and of the cells of the density.
+  Buffer<Sums> natural_, whole_, reweighted_, crowding_;
+  Buffer<Spacing> held_spacings_;
+  Buffer<Cf> held_values_, grids_, sheet_, steps_, factors_, stacked_;
+  Buffer<float> images_;
+
+  std::int64_t first_ = 0;
+  std::int64_t added_ = 0;
+  std::int64_t held_ = 0;
+  double highest_w_m_ = 0;  ///< Of what is held.
+};
+
+}  // namespace fringe::image
