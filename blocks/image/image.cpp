@@ -107,8 +107,7 @@ class Image : public Block {
     frames_ = std::clamp<std::int64_t>(input.frames.value_or(frames_), 1, frames_);
     out_.accumulates(frames_);
     if (input.phase_center || input.attributes.contains(label::phased_by) || !input.clock) return;
-    constexpr double earth_rad_s = 7.292e-5;
-    if (earth_rad_s * static_cast<double>(frames_ - 1) / input.clock->rate.value() > problem.pixel) {
+    if (image::earth_rad_s * static_cast<double>(frames_ - 1) / input.clock->rate.value() > problem.pixel) {
       warn(
           "the data is not phased, so the sky drifts by over a pixel within one image; put a "
           "'rephase' block before this one");
@@ -155,7 +154,7 @@ class Image : public Block {
     Spec& output = out_.spec() = in_.spec();
     output.dtype = DType::f32;
     output.baselines.clear();
-    output.beam_log = beam_log_;
+    detail::BeamLog::attach(beam_log_, output);
     output.products = options_.stokes;
     output.axes.clear();
     Band& band = *output.band;

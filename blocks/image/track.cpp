@@ -159,6 +159,17 @@ void Track::hold(const Hold& work) {
            work);
 }
 
+// Of very many frames, it is enough to see the longest baseline 16 times in each cell.
+std::int64_t Track::foresight_stride(std::int64_t count) const {
+  if (!spec_.phase_center) return count;
+  const Problem& problem = geometry_.problem;
+  const double cells_per_frame = earth_rad_s / spec_.clock->rate.value() * geometry_.longest_m *
+                                 geometry_.highest_waves_per_m * problem.pixel *
+                                 static_cast<double>(problem.size);
+  return static_cast<std::int64_t>(
+      std::max(1.0, std::min(static_cast<double>(count) / 1024, 1 / (16 * cells_per_frame))));
+}
+
 // A frame's weights must be known when it comes, so the density is that of the track that lies
 // ahead, with none of it missing.
 void Track::begin(std::int64_t first, std::int64_t count) {
@@ -172,7 +183,8 @@ void Track::begin(std::int64_t first, std::int64_t count) {
   if (options_.weighting == Weighting::natural) return;
   const Problem& problem = geometry_.problem;
   executor_.zero(density_.data(), density_.bytes());
-  for (std::int64_t frame = first; frame < first + (spec_.phase_center ? count : 1); ++frame) {
+  const std::int64_t stride = foresight_stride(count);
+  for (std::int64_t frame = first + (stride / 2); frame < first + count; frame += stride) {
     measure(basis_of(frame));
     for_each(executor_, weights_.size(),
              Weigh{problem, {{}, 0, tables_.flags.data()}, weights_.data(), density_.data()}, 8);

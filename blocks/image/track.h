@@ -13,6 +13,8 @@
 
 namespace fringe::image {
 
+inline constexpr double earth_rad_s = 7.292e-5;
+
 class Track {
  public:
   /// The executor must outlive it.
@@ -45,6 +47,7 @@ class Track {
 
   void prepare_window();
   [[nodiscard]] Basis basis_of(std::int64_t frame) const;
+  [[nodiscard]] std::int64_t foresight_stride(std::int64_t count) const;
   void measure(const Basis& basis);
   [[nodiscard]] Hold holding(const Cf* frame, const GivenWeights& given) const;
   void hold(const Hold& work);

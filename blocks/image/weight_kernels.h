@@ -107,7 +107,7 @@ struct Reweighting {
 
   [[nodiscard]] FRINGE_HOST_DEVICE float of(float weight, std::int64_t image, std::int64_t cell) const {
     const Sums& total = totals[image];
-    // A density that was foreseen may have put a point on the edge of its cell in the next one.
+    // A density that was foreseen may lack a cell that a baseline only grazes.
     const double crowd = density[cell] > 0 ? density[cell] : weight;
     const double divisor =
         briggs_factor > 0 ? 1 + (crowd * briggs_factor * total.weight / total.crowding) : crowd;

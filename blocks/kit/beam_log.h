@@ -35,6 +35,11 @@ namespace detail {
 /// Any thread may use it.
 class BeamLog {
  public:
+  /// Makes the log that of `images`, and of every stream that keeps their telescope.
+  static void attach(std::shared_ptr<BeamLog> log, Spec& images);
+  /// Null if the stream has none.
+  static std::shared_ptr<BeamLog> of(const Spec& images);
+
   /// For a sink, in prepare(). Without a reader, the imager takes no samples.
   int add_reader();
   [[nodiscard]] bool has_readers() const;

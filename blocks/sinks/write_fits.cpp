@@ -36,7 +36,7 @@ class WriteFits : public Block {
   }
 
   void prepare() override {
-    beam_log_ = in_.spec().beam_log;
+    beam_log_ = detail::BeamLog::of(in_.spec());
     if (beam_log_) reader_ = beam_log_->add_reader();
   }
   void start() override { writer_.emplace(names_.emplace(path_).working_path(), pipeline_text()); }

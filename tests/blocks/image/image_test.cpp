@@ -8,32 +8,7 @@ namespace {
 
 using transforms_test::warns;
 
-class Image : public DeviceTest {
- protected:
-  static Recording image(const std::string& params, const Recording& input, int gulp = 0) {
-    return run("{block: image, " + params + "}", {input}, {.device = device(), .gulp = gulp})
-        .only();
-  }
-
-  // Checks every frame of the image at place `index` among the channels and products.
-  static void expect_direct_sum(const Recording& made, const Recording& input,
-                                const Definition& definition, int index = 0) {
-    const std::vector<float> pixels = made.as<float>();
-    ASSERT_EQ(made.frames, input.frames);
-    for (int frame = 0; frame < input.frames; ++frame) {
-      const std::vector<double> expected = direct_image(input, frame, definition);
-      const float* found = &pixels.at((frame * made.spec.elements()) + (index * expected.size()));
-      double peak = 0;
-      double error = 0;
-      for (std::size_t n = 0; n < expected.size(); ++n) {
-        ASSERT_EQ(std::isnan(found[n]), std::isnan(expected[n])) << "pixel " << n;
-        peak = std::fmax(peak, expected[n]);
-        error = std::fmax(error, std::abs(found[n] - expected[n]));
-      }
-      EXPECT_LT(error, 1e-3 * peak) << "frame " << frame << ", image " << index;
-    }
-  }
-};
+class Image : public ImageTest {};
 INSTANTIATE_TEST_SUITE_P(, Image, ::testing::Values("cpu", "gpu"),
                          [](const auto& test) { return test.param; });
 
@@ -78,22 +53,6 @@ TEST_P(Image, MakesEachStokesParameterOfEachChannel) {
   }
   const Recording single = random_visibilities({.products = {"YY"}});
   expect_direct_sum(image("size: 24", single), single, {.sum = {{0, 1}}});
-}
-
-// Frame 0 has fractions, gaps and flagged NaNs; frame 1 is whole. Antenna 2 has a flagged feed.
-Recording with_weights(Recording input) {
-  Telescope telescope = *input.spec.telescope;
-  telescope.antennas[2].flagged[1] = true;
-  input.spec.telescope = std::make_shared<Telescope>(telescope);
-  input.spec.validity = {{"channel", "baseline", "product"}};
-  input.weights.assign(2 * input.spec.elements(), 1);
-  std::vector<cf32> values = input.as<cf32>();
-  for (std::int64_t n = 0; n < input.spec.elements(); ++n) {
-    input.weights[n] = n % 11 == 0 ? 0 : n % 13 == 0 ? -1 : static_cast<float>(1 + (n % 5)) / 5;
-    if (input.weights[n] < 0) values[n] = NAN;
-  }
-  input.bytes = Recording::of(input.spec, values).bytes;
-  return input;
 }
 
 TEST_P(Image, RespectsFlagsAndSampleCounts) {

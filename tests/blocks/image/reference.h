@@ -1,6 +1,7 @@
 // Random visibilities, and their images by the direct sum in float64.
 #pragma once
 
+#include <algorithm>
 #include <cmath>
 #include <functional>
 #include <map>
@@ -9,6 +10,7 @@
 
 #include "fringe/sky.h"
 #include "fringe/testing.h"
+#include "tests/harness/harness.h"
 
 namespace fringe::testing {
 
@@ -18,9 +20,11 @@ struct Array {
   double height_m = 1;
   std::vector<std::string> products = {"XX", "XY", "YX", "YY"};
   std::optional<SkyPosition> phase_center = {};
+  int frames = 2;
+  int seconds = 3600;  ///< Of each.
 };
 
-/// Two frames, an hour apart, of three channels.
+/// Of three channels.
 inline Recording random_visibilities(const Array& array) {
   std::mt19937 random(array.antennas);
   std::uniform_real_distribution<float> uniform(-0.5, 0.5);
@@ -31,7 +35,7 @@ inline Recording random_visibilities(const Array& array) {
                                   {array.width_m * uniform(random), array.width_m * uniform(random),
                                    array.height_m * uniform(random)}});
   }
-  Spec spec{.clock = Clock{Time::parse("2025-01-01T00:00:00Z"), {1, 3600}},
+  Spec spec{.clock = Clock{Time::parse("2025-01-01T00:00:00Z"), {1, array.seconds}},
             .band = Band{{140e6, 150e6, 165e6}, 1e6},
             .telescope = std::make_shared<Telescope>(telescope),
             .baselines = all_baselines(array.antennas),
@@ -39,7 +43,7 @@ inline Recording random_visibilities(const Array& array) {
             .phase_center = array.phase_center};
   spec.axes = {
       {"channel", 3}, {"baseline", ssize(spec.baselines)}, {"product", ssize(spec.products)}};
-  std::vector<cf32> values(2 * spec.elements());
+  std::vector<cf32> values(array.frames * spec.elements());
   for (cf32& value : values) value = {uniform(random), uniform(random)};
   return Recording::of(spec, values);
 }
@@ -51,6 +55,7 @@ struct Definition {
   std::map<int, cf64> sum = {{0, 0.5}, {3, 0.5}};  ///< Of the products at these places.
   /// The weight, from the natural one, the sum of those in its cell, and their weighted mean.
   std::function<double(double, double, double)> reweigh = nullptr;
+  int frames = 1;  ///< That make one image.
 };
 
 struct Term {
@@ -114,11 +119,16 @@ inline std::vector<double> direct_image(const Recording& input, int frame,
                                         const Definition& image) {
   constexpr double pi = std::numbers::pi;
   const Spec& spec = input.spec;
-  const Pointing at = spec.phase_center ? point_at(*spec.telescope, *spec.phase_center,
-                                                   spec.clock->middle_of(frame))
-                                        : Pointing{{1, 0, 0}, {0, 1, 0}, {0, 0, 1}};
+  std::vector<Term> terms;
+  std::vector<Vector3> zeniths;
+  for (int n = frame * image.frames; n < (frame + 1) * image.frames && n < input.frames; ++n) {
+    const Pointing at = spec.phase_center
+                            ? point_at(*spec.telescope, *spec.phase_center, spec.clock->middle_of(n))
+                            : Pointing{{1, 0, 0}, {0, 1, 0}, {0, 0, 1}};
+    std::ranges::copy(terms_of(input, n, image, at), std::back_inserter(terms));
+    zeniths.push_back({at.u[2], at.v[2], at.w[2]});
+  }
   const double field = 2 * std::sin(image.field_of_view_deg * pi / 360);
-  std::vector<Term> terms = terms_of(input, frame, image, at);
   if (image.reweigh) reweigh(terms, image, field);
   std::vector<double> pixels;
   for (int row = -(image.size / 2); row < (image.size + 1) / 2; ++row) {
@@ -133,10 +143,54 @@ inline std::vector<double> direct_image(const Recording& input, int frame,
         sum += term.weight * (term.value * cf64(std::cos(phase), std::sin(phase))).real();
         weights += term.weight;
       }
-      pixels.push_back(dot({l, m, n}, {at.u[2], at.v[2], at.w[2]}) >= 0 ? sum / weights : NAN);
+      const auto is_up = [&](const Vector3& zenith) { return dot({l, m, n}, zenith) >= 0; };
+      pixels.push_back(std::ranges::any_of(zeniths, is_up) ? sum / weights : NAN);
     }
   }
   return pixels;
 }
+
+// Frame 0 has fractions, gaps and flagged NaNs; the others are whole. Antenna 2 has a flagged feed.
+inline Recording with_weights(Recording input) {
+  Telescope telescope = *input.spec.telescope;
+  telescope.antennas[2].flagged[1] = true;
+  input.spec.telescope = std::make_shared<Telescope>(telescope);
+  input.spec.validity = {{"channel", "baseline", "product"}};
+  input.weights.assign(input.frames * input.spec.elements(), 1);
+  std::vector<cf32> values = input.as<cf32>();
+  for (std::int64_t n = 0; n < input.spec.elements(); ++n) {
+    input.weights[n] = n % 11 == 0 ? 0 : n % 13 == 0 ? -1 : static_cast<float>(1 + (n % 5)) / 5;
+    if (input.weights[n] < 0) values[n] = NAN;
+  }
+  input.bytes = Recording::of(input.spec, values).bytes;
+  return input;
+}
+
+class ImageTest : public DeviceTest {
+ protected:
+  static Recording image(const std::string& params, const Recording& input, int gulp = 0) {
+    return run("{block: image, " + params + "}", {input}, {.device = device(), .gulp = gulp})
+        .only();
+  }
+
+  // Checks every frame of the image at place `index` among the channels and products.
+  static void expect_direct_sum(const Recording& made, const Recording& input,
+                                const Definition& definition, int index = 0, double tolerance = 1e-3) {
+    const std::vector<float> pixels = made.as<float>();
+    ASSERT_EQ(made.frames, ceil_div(input.frames, definition.frames));
+    for (int frame = 0; frame < made.frames; ++frame) {
+      const std::vector<double> expected = direct_image(input, frame, definition);
+      const float* found = &pixels.at((frame * made.spec.elements()) + (index * expected.size()));
+      double peak = 0;
+      double error = 0;
+      for (std::size_t n = 0; n < expected.size(); ++n) {
+        ASSERT_EQ(std::isnan(found[n]), std::isnan(expected[n])) << "pixel " << n;
+        peak = std::fmax(peak, expected[n]);
+        error = std::fmax(error, std::abs(found[n] - expected[n]));
+      }
+      EXPECT_LT(error, tolerance * peak) << "frame " << frame << ", image " << index;
+    }
+  }
+};
 
 }  // namespace fringe::testing
