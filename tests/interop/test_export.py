@@ -153,7 +153,7 @@ def test_dp3_averages_the_measurement_set_and_flags_it_in_place(fringe):
     text = small(rest, "duration: 96 samples", 4).replace("number: 300", "number: 0")
     fringe.run(text)
     before = read(fringe.folder / "out.ms")
-    script = "import sys, dp3\nsys.argv[0] = 'DP3'\nfrom dp3.__main__ import main\nmain()"
+    script = "import sys, dp3; sys.exit(dp3.entrypoint())"
     for options in (
         ["msout=mean.ms", "steps=[average]", "average.freqstep=2"],
         ["msout=.", "steps=[preflag]", "preflag.chan=[1]"],
