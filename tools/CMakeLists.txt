@@ -15,7 +15,7 @@ target_sources(fringe PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/commit.cpp)
 # The benchmarks time kernels alone as well as whole pipelines, so they see inside the families.
 add_executable(fringe-bench)
 fringe_sources(fringe-bench bench)
-fringe_may_include(fringe-bench blocks core/device/gpu.h core/ranks core/stream core/text io
+fringe_may_include(fringe-bench blocks core/device/gpu.h core/files core/ranks core/stream core/text io
                    pipelines/commands.h tools/cli/exit_status.h tools/cli/program.h
                    core/block/scripts.h tools/cli/python.h)
 target_sources(fringe-bench PRIVATE cli/python.cpp)

@@ -35,10 +35,11 @@ FRINGE_VECTORISED void list_runs(const Gridding& job, std::int64_t spacing,
   }
 }
 
+// NOLINTBEGIN(modernize-use-auto): `auto` would take the vectors to be aligned.
 template <int width>
 FRINGE_VECTORISED void spread_runs(const Gridding job, std::span<const Run> runs) {
   const std::int64_t pitch = job.pitch();
-  const auto* table = reinterpret_cast<const Taps*>(job.polynomials.data());
+  const Taps* table = reinterpret_cast<const Taps*>(job.polynomials.data());
   for (const Run run : runs) {
     const Vector3 uvw_m = job.spacings[run.row].uvw_m;
     for (std::int32_t channel = run.first; channel < run.end; ++channel) {
@@ -58,11 +59,12 @@ FRINGE_VECTORISED void spread_runs(const Gridding job, std::span<const Run> runs
       const Taps value{re, im, re, im, re, im, re, im};
       const Taps left = __builtin_shufflevector(x, x, 0, 0, 1, 1, 2, 2, 3, 3) * value;
       const Taps right = __builtin_shufflevector(x, x, 4, 4, 5, 5, 6, 6, 7, 7) * value;
-      for (int plane = std::max(0, -w.cell); plane < std::min(width, job.planes - w.cell); ++plane) {
+      for (int plane = std::max(0, -w.cell); plane < std::min(width, job.planes - w.cell);
+           ++plane) {
         Cf* corner = job.grids + ((((w.cell + plane) * pitch) + v.cell) * pitch) + u.cell;
         const Taps weights = y * z[plane];
         for (int row = 0; row < width; ++row) {
-          auto* cells = reinterpret_cast<Taps*>(corner + (row * pitch));
+          Taps* cells = reinterpret_cast<Taps*>(corner + (row * pitch));
           cells[0] += left * weights[row];
           cells[1] += right * weights[row];
         }
@@ -70,6 +72,8 @@ FRINGE_VECTORISED void spread_runs(const Gridding job, std::span<const Run> runs
     }
   }
 }
+
+// NOLINTEND(modernize-use-auto)
 
 }  // namespace
 

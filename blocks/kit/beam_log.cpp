@@ -6,39 +6,64 @@
 #include <numbers>
 #include <numeric>
 
+#include "fringe/sky.h"
+
 namespace fringe {
 namespace {
 
-// 1 / r^2, where r is how far from its peak the point-spread function first falls to a half, in one
-// direction. 0 if it does not.
-double half_power_sharpness(std::span<const UvSample> points, double angle_rad) {
-  std::vector<float> rates;  // Radians of phase for each radian on the sky.
-  double total = 0;
-  double curvature = 0;
-  const double east = 2 * std::numbers::pi * std::sin(angle_rad);
-  const double north = 2 * std::numbers::pi * std::cos(angle_rad);
-  for (const UvSample& point : points) {
-    const double rate = rates.emplace_back((point.u * east) + (point.v * north));
-    total += point.weight;
-    curvature += point.weight * rate * rate;
-  }
-  if (!(curvature > 0)) return 0;
-  const auto excess = [&](double radius) {
+// A quadratic form: the factors of l^2, 2 l m and m^2.
+using Form = Vector3;
+
+// The point-spread function at one place, which stands for so much of the sky.
+struct LobePoint {
+  Form terms;
+  double value;
+  double area;
+};
+
+// Walks out from the peak until the function is under 0.35 of it, as in CASA's fit, or rises again.
+// The step (l, m) turns the points' phases by 1 rad rms.
+void walk_down_lobe(std::span<const UvSample> points, double total, double l, double m,
+                    std::vector<LobePoint>& lobe) {
+  double last = 1;
+  for (double steps = 0.5; steps < 1000; steps *= 1.15) {
+    const auto east = static_cast<float>(steps * l);
+    const auto north = static_cast<float>(steps * m);
     double sum = 0;
-    for (std::size_t n = 0; n < points.size(); ++n) {
-      sum += points[n].weight * std::cos(rates[n] * static_cast<float>(radius));
+    for (const UvSample& point : points) {
+      sum += point.weight * std::cos(6.2831853F * ((point.u * east) + (point.v * north)));
     }
-    return (sum / total) - 0.5;
-  };
-  // A cosine lies above its parabola, so the function cannot reach a half any sooner than this.
-  double inner = std::sqrt(total / curvature);
-  double above = excess(inner);
-  for (constexpr double stride = 1.15; inner < 1; inner *= stride) {
-    const double next = excess(inner * stride);
-    if (next <= 0) return std::pow(inner * (1 + ((stride - 1) * above / (above - next))), -2);
-    above = next;
+    if (sum / total < 0.35 || sum / total > last) return;
+    last = sum / total;
+    lobe.push_back({{1.0 * east * east, 2.0 * east * north, 1.0 * north * north}, last, steps * steps});
   }
-  return 0;
+}
+
+Vector3 cross(const Vector3& a, const Vector3& b) {
+  return {(a[1] * b[2]) - (a[2] * b[1]), (a[2] * b[0]) - (a[0] * b[2]), (a[0] * b[1]) - (a[1] * b[0])};
+}
+
+// Least squares for exp(-form), by Gauss and Newton. The first round fits the logarithm.
+Form fit_gaussian(const std::vector<LobePoint>& lobe) {
+  Form form{};
+  for (int round = 0; round < 5; ++round) {
+    std::array<Vector3, 3> matrix{};
+    Vector3 wanted{};
+    for (const auto& [terms, value, area] : lobe) {
+      const double exponent = round == 0 ? -std::log(value) : dot(form, terms);
+      const double model = std::exp(-exponent);
+      for (int i = 0; i < 3; ++i) {
+        const double weight = area * model * model * terms[i];
+        wanted[i] += weight * (exponent + 1 - (value / model));
+        for (int j = 0; j < 3; ++j) matrix[i][j] += weight * terms[j];
+      }
+    }
+    for (int i = 0; i < 3; ++i) {
+      const Vector3 normal = cross(matrix[(i + 1) % 3], matrix[(i + 2) % 3]);
+      form[i] = dot(normal, wanted) / dot(normal, matrix[i]);
+    }
+  }
+  return form;
 }
 
 bool nearly_same(const UvSample& a, const UvSample& b) {
@@ -57,20 +82,32 @@ struct LogCarrier {
 
 }  // namespace
 
-// On an ellipse, 1 / r^2 is a constant plus a sine of twice the angle.
 std::optional<Beam> fit_beam(std::span<const UvSample> points) {
+  double total = 0;
+  Form spread{};
+  for (const auto& [u, v, weight] : points) {
+    total += weight;
+    spread = {spread[0] + (1.0 * weight * u * u), spread[1] + (1.0 * weight * u * v),
+              spread[2] + (1.0 * weight * v * v)};
+  }
+  const double area = (spread[0] * spread[2]) - (spread[1] * spread[1]);
+  if (!(area > 1e-6 * std::pow(spread[0] + spread[2], 2))) return std::nullopt;
+  // The directions are evenly spaced once the sky is stretched to make the peak round.
   constexpr int directions = 12;
-  double mean = 0;
-  std::complex<double> swing;
+  const double scale = std::sqrt(total / spread[0]) / (2 * std::numbers::pi);
+  std::vector<LobePoint> lobe;
   for (int n = 0; n < directions; ++n) {
     const double angle = std::numbers::pi * n / directions;
-    const double share = half_power_sharpness(points, angle) / directions;
-    mean += share;
-    swing += std::polar(2 * share, 2 * angle);
+    const double across = std::sin(angle) / std::sqrt(area);
+    walk_down_lobe(points, total, scale * (std::cos(angle) - (across * spread[1])),
+                   scale * across * spread[0], lobe);
   }
-  const double least = mean - std::abs(swing);
-  if (!(least > 1e-3 * mean)) return std::nullopt;
-  return Beam{2 / std::sqrt(least), 2 / std::sqrt(mean + std::abs(swing)), std::arg(-swing) / 2};
+  const Form form = fit_gaussian(lobe);
+  const double mean = (form[0] + form[2]) / 2;
+  const std::complex<double> swing((form[0] - form[2]) / 2, -form[1]);
+  if (!(mean > std::abs(swing))) return std::nullopt;
+  const auto width = [](double sharpness) { return 2 * std::sqrt(std::numbers::ln2 / sharpness); };
+  return Beam{width(mean - std::abs(swing)), width(mean + std::abs(swing)), std::arg(swing) / 2};
 }
 
 namespace detail {

@@ -26,8 +26,8 @@ struct Beam {
   double angle_rad = 0;                 ///< Of the major axis, from north through east.
 };
 
-/// The Gaussian whose half-power contour fits that of the points' point-spread function. None if
-/// that contour is not closed, as for antennas in one line.
+/// The Gaussian that best fits the main lobe of the points' point-spread function. None if they lie
+/// on one line.
 std::optional<Beam> fit_beam(std::span<const UvSample> points);
 
 namespace detail {

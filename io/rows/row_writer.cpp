@@ -56,7 +56,7 @@ std::int64_t RowWriter::new_times(const Spec& sequence, std::int64_t first_frame
   return count;
 }
 
-RowWriter::StoredRows RowWriter::stored(std::int64_t first, std::int64_t count) {
+RowWriter::StoredRows RowWriter::read_back(std::int64_t first, std::int64_t count) {
   const std::int64_t size = count * row_size_;
   StoredRows rows{std::vector<cf32>(size), std::vector<std::int8_t>(size),
                   std::vector<float>(size)};
@@ -71,7 +71,7 @@ bool RowWriter::resumes_last(const Spec& sequence, std::int64_t frame) {
     return false;
   }
   for (std::int64_t row = committed_rows_ - baselines_; row < committed_rows_; row += piece_rows_) {
-    const StoredRows rows = stored(row, std::min(piece_rows_, committed_rows_ - row));
+    const StoredRows rows = read_back(row, std::min(piece_rows_, committed_rows_ - row));
     if (std::ranges::max(rows.nsamples) >= 1) return false;
   }
   return true;
@@ -80,7 +80,7 @@ bool RowWriter::resumes_last(const Spec& sequence, std::int64_t frame) {
 // Each part is a mean. Good data wins over flagged, and two of a kind count by their weights.
 void RowWriter::add_to_last(const Rows& rows) {
   const std::int64_t first = rows.first - baselines_;
-  auto [values, flagged, counts] = stored(committed_rows_ + first, rows.count);
+  auto [values, flagged, counts] = read_back(committed_rows_ + first, rows.count);
   for (std::int64_t n = 0; n < ssize(values); ++n) {
     const std::int8_t flag = rows.flags != nullptr ? rows.flags[n] : std::int8_t{0};
     const float count = rows.nsamples != nullptr ? rows.nsamples[n] : 1;

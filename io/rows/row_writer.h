@@ -98,7 +98,7 @@ class RowWriter {
   std::int64_t committed_rows_ = 0;
 
  private:
-  StoredRows stored(std::int64_t first, std::int64_t count);
+  StoredRows read_back(std::int64_t first, std::int64_t count);
 
   Spec last_;  // Of the last integration.
   double last_date_ = 0;

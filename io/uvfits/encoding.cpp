@@ -81,7 +81,8 @@ std::string Cards::bytes() const { return in_blocks(cards_ + "END", ' '); }
 Table& Table::add(const std::string& name, const std::string& form, const std::string& unit,
                   std::string cells) {
   columns_.push_back(std::move(cells));
-  described_.text(concat("TTYPE", columns_.size()), name).text(concat("TFORM", columns_.size()), form);
+  described_.text(concat("TTYPE", columns_.size()), name)
+      .text(concat("TFORM", columns_.size()), form);
   if (!unit.empty()) described_.text(concat("TUNIT", columns_.size()), unit);
   return *this;
 }
@@ -107,7 +108,7 @@ Table& Table::texts(const std::string& name, const std::vector<std::string>& val
   std::string cells;
   for (const std::string& value : values) {
     std::string cell = printable(value);
-    cell.resize(width, ' ');
+    cell.resize(width);
     cells += cell;
   }
   return add(name, concat(width, 'A'), "", std::move(cells));

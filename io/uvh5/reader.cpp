@@ -186,12 +186,13 @@ Contents Reader::contents(int sequence) const {
                                     .frequencies_hz = spec_.band->frequencies_hz,
                                     .channel_width_hz = spec_.band->channel_width_hz},
                     .frames = ssize(part.starts),
-                    .start_error_s = 2 * time_resolution_s};
+                    .start_error_s = 2 * julian_date_resolution_s};
   part.field.describe(contents.spec);
   contents.scratch_bytes = (spec_.elements() + (4 * reading_threads() * read_elements)) * 4;
   for (const hdf5::RowReader& rows : in_order_) contents.scratch_bytes += rows.scratch_bytes();
   for (std::int64_t frame = 0; frame < contents.frames && !contents.times; ++frame) {
-    if (std::abs(part.starts[frame].seconds_since(even.time_of(frame))) > time_resolution_s) {
+    if (std::abs(part.starts[frame].seconds_since(even.time_of(frame))) >
+        julian_date_resolution_s) {
       contents.times = std::make_shared<std::vector<Time>>(part.starts);
     }
   }

@@ -39,7 +39,7 @@ def read(path, **options):
         options["ignore_single_chan"] = False
     with warnings.catch_warnings():
         warnings.simplefilter("error")
-        return UVData.from_file(path, fix_autos=False, **options)
+        return UVData.from_file(str(path), fix_autos=False, **options)
 
 
 def names(uv):
@@ -57,7 +57,7 @@ def assert_same(uv, wanted, hz=1e-3):
         "uvw_array": 1e-6,
         "freq_array": hz,
         "integration_time": 1e-5,
-        "phase_center_app_ra": 1e-8,
+        "phase_center_app_ra": 5e-6,  # Readers add polar motion.
     }.items():
         np.testing.assert_allclose(getattr(uv, name), getattr(wanted, name), 0, tolerance, True, name)
     np.testing.assert_allclose(abs(uv.channel_width), wanted.channel_width, rtol=1e-6)
@@ -109,7 +109,7 @@ def test_real_files_keep_their_windows_feeds_and_dishes(fringe, data, name, wind
     fringe.run("blocks:\n" + source + writers())
     wanted = UVData.from_file(fringe.folder / "out.uvh5")
     for kind in FORMATS:
-        uv = UVData.from_file(fringe.folder / f"out.{kind}")
+        uv = UVData.from_file(f"{fringe.folder}/out.{kind}")
         assert_same(uv, wanted, hz=1 if kind == "uvfits" else 0)
         assert uv.Nspws == windows
         for key in "feed_array", "mount_type", "antenna_diameters":
@@ -128,7 +128,7 @@ def test_each_scan_of_a_night_is_there_under_its_name(fringe):
     fringe.run(schedule + small(writers(formats=FORMATS, source="correlate"), "duration: 72 samples"))
     moon = None
     for kind in FORMATS:
-        uv = UVData.from_file(fringe.folder / f"out.{kind}", strict_uvw_antpos_check=True)
+        uv = UVData.from_file(f"{fringe.folder}/out.{kind}", strict_uvw_antpos_check=True)
         found = names(uv)[::6]
         moon = moon or found[4]
         assert moon.lower() == "moon"

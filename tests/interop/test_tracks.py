@@ -130,7 +130,7 @@ def test_wsclean_makes_the_same_image_and_beam_of_the_measurement_set(fringe, de
     ((ours, cards),) = [(each.data, each.header) for each in fits.open(fringe.folder / "out.fits")]
     options = f"-j 1 -size 256 256 -scale {cards['CDELT2']}deg -weight natural -use-wgridder"
     done = subprocess.run(
-        ["wsclean", *options.split(), "-make-psf", "out.ms"],
+        ["wsclean", *options.split(), "-no-small-inversion", "-make-psf", "out.ms"],
         cwd=fringe.folder,
         env={**os.environ, "OPENBLAS_NUM_THREADS": "1"},
         capture_output=True,
@@ -170,9 +170,9 @@ blocks:
         measure = ["/usr/bin/env", "python3", "-c", PEAK, *command]
         return int(subprocess.check_output(measure, cwd=fringe.folder).split()[-1]) * 1024
 
-    # The longer track has 40 MB of Stokes I.
-    assert peak_bytes(600) < peak_bytes(30) + 8e6
-    assert fits.getheader(fringe.folder / "600.fits")["BUNIT"] == "uncalib"
+    # The longer track has 20 MB of Stokes I.
+    assert peak_bytes(300) < peak_bytes(20) + 6e6
+    assert fits.getheader(fringe.folder / "300.fits")["BUNIT"] == "uncalib"
 
 
 # In a small process of its own, since a child starts with the peak of its parent.

@@ -38,12 +38,15 @@ class Row {
     casa::TableColumn(table_, column).putScalar(row_, value);
     return *this;
   }
-  Row& text(const char* column, const std::string& value) { return put(column, casa::String(value)); }
+  Row& text(const char* column, const std::string& value) {
+    return put(column, casa::String(value));
+  }
   /// A list, unless `shape` says otherwise.
   template <class T>
   Row& list(const char* column, const std::vector<T>& values, const IPosition& shape = {}) {
     const casa::Vector<T> flat(values);
-    casa::ArrayColumn<T>(table_, column).put(row_, shape.empty() ? flat : flat.reform(shape));
+    casa::ArrayColumn<T>(table_, column)
+        .put(row_, flat.reform(shape.empty() ? flat.shape() : shape));
     return *this;
   }
 
@@ -162,8 +165,8 @@ void add_observation(MS& ms, const Setup& setup, const Log& log) {
                std::max(range_s[1], each.time_s + (each.length_s / 2))};
   }
   // No standard column has the site, which pyuvdata looks for here.
-  ms.observation().addColumn(casa::ArrayColumnDesc<double>("TELESCOPE_LOCATION", IPosition{3},
-                                                           casa::ColumnDesc::Direct));
+  ms.observation().addColumn(
+      casa::ArrayColumnDesc<double>("TELESCOPE_LOCATION", IPosition{3}, casa::ColumnDesc::Direct));
   const std::vector<casa::String> nothing{""};
   Row(ms.observation())
       .text("TELESCOPE_NAME", setup.telescope)
@@ -210,7 +213,7 @@ Table make_main_table(const std::string& path, const std::vector<LargeColumn>& c
     made.bindColumn(column.name, casa::TiledColumnStMan(std::string("Tiled") + column.name, tile));
   }
   // With this option casacore leaves the tiles unwritten.
-  return {made, rows, false, Table::LocalEndian, casa::TSMOption(casa::TSMOption::Buffer)};
+  return Table(made, rows, false, Table::LocalEndian, casa::TSMOption(casa::TSMOption::Buffer));
 }
 
 // In incremental storage, a value holds for all later rows until the next is put.

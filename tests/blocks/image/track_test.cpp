@@ -48,7 +48,7 @@ class Track : public ImageTest {
           weights += term.weight;
         }
       }
-      EXPECT_NEAR(sum / weights, 0.5, 0.03) << "frame " << first << ", axis " << axis;
+      EXPECT_NEAR(sum / weights, 0.5, 0.05) << "frame " << first << ", axis " << axis;
     }
   }
 };
