@@ -3,8 +3,8 @@
 #include <numbers>
 
 #include "core/stream/products.h"
+#include "io/rows/row_writer.h"
 #include "io/uvh5/setup.h"
-#include "io/uvh5/writer.h"
 
 namespace fringe::cal {
 namespace {
@@ -59,7 +59,7 @@ Calh5Writer::Calh5Writer(const std::string& path, const Spec& spec, const GainLa
 
   std::vector<std::string> hands;
   for (const char feed : labels.feeds) hands.emplace_back(2, feed);
-  feed_order_ = uvh5::product_order(hands);
+  feed_order_ = product_order(hands);
   std::vector<std::int64_t> jones;
   for (const int place : feed_order_) jones.push_back(product_code(hands[place]));
   header.write("Nants_data", shape_[0]);

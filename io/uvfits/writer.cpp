@@ -73,7 +73,13 @@ void Writer::read(std::int64_t first, std::int64_t count, StoredRows& rows) {
   }
 }
 
-void Writer::add_change(const Event& change) { changes_.push_back(history_line(change)); }
+void Writer::add_change(const Event& change) {
+  if (ssize(changes_) < most_history_lines) {
+    changes_.push_back(history_line(change));
+  } else if (ssize(changes_) == most_history_lines) {
+    changes_.emplace_back("Later changes are not listed.");
+  }
+}
 
 void Writer::flush() {
   file_.check();
