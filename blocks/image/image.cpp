@@ -6,6 +6,7 @@
 #include "blocks/image/beam_sampling.h"
 #include "blocks/image/imager.h"
 #include "blocks/image/track.h"
+#include "core/block/gaps.h"
 #include "fringe/block.h"
 #include "fringe/labels.h"
 
@@ -35,7 +36,7 @@ Axis pixel_axis(const char* name, const image::Problem& problem) {
   return axis;
 }
 
-class Image : public Block {
+class Image : public Block, public detail::BridgesGaps {
   Param<int> size_{this, "size", "Pixels across", 256};
   Param<Angle> field_of_view_{this, "field_of_view", "From edge to edge", Angle{image::pi}};
   Choice weighting_{this,
@@ -60,6 +61,7 @@ class Image : public Block {
   std::optional<image::Track> track_;
   bool table_has_flags_ = false;
   std::int64_t frames_ = 1;  // In one image.
+  double spanned_ = 1;  // The frames that would fill its time, gaps included.
   std::int64_t added_ = 0;   // To the one under way.
 
   std::shared_ptr<detail::BeamLog> beam_log_ = std::make_shared<detail::BeamLog>();
@@ -69,6 +71,7 @@ class Image : public Block {
   std::int64_t sampled_ = 0;
 
   [[nodiscard]] Devices devices() const override { return Devices::both; }
+  [[nodiscard]] std::optional<Duration> bridged() const override { return *integration_; }
 
   void plan() override {
     read_options();
@@ -106,12 +109,25 @@ class Image : public Block {
     // So that an image of all there is has its true time and a whole weight.
     frames_ = std::clamp<std::int64_t>(input.frames.value_or(frames_), 1, frames_);
     out_.accumulates(frames_);
+    spanned_ = static_cast<double>(frames_);
+    if (input.clock && input.clock->times && input.frames == frames_) span_gaps(*input.clock);
     if (input.phase_center || input.attributes.contains(label::phased_by) || !input.clock) return;
-    if (image::earth_rad_s * static_cast<double>(frames_ - 1) / input.clock->rate.value() > problem.pixel) {
+    if (image::earth_rad_s * (spanned_ - 1) / input.clock->rate.value() > problem.pixel) {
       warn(
           "the data is not phased, so the sky drifts by over a pixel within one image; put a "
           "'rephase' block before this one");
     }
+  }
+
+  // The sequence makes one image, which lasts from its first frame to its last.
+  void span_gaps(const Clock& clock) {
+    const double last_s = clock.time_of(frames_ - 1).seconds_since(clock.time_of(0));
+    const double spanned = (last_s * clock.rate.value()) + 1;
+    if (spanned < spanned_ + 0.5) return;
+    spanned_ = spanned;
+    out_.own_clock();
+    out_.spec().clock =
+        Clock{clock.time_of(0), Rational(1'000'000, std::llround(1e6 * spanned / clock.rate.value()))};
   }
 
   void warn_of_delays() const {
@@ -252,7 +268,7 @@ class Image : public Block {
   }
 
   void finish_track(Step& step, std::int64_t index) {
-    track_->finish(frames_, pixels_at(step, index), weights_at(step, index));
+    track_->finish(spanned_, pixels_at(step, index), weights_at(step, index));
     added_ = 0;
     log_beam(step, index);
   }

@@ -162,6 +162,7 @@ void Track::hold(const Hold& work) {
 // Of very many frames, it is enough to see the longest baseline 16 times in each cell.
 std::int64_t Track::foresight_stride(std::int64_t count) const {
   if (!spec_.phase_center) return count;
+  if (spec_.clock->times) return 1;
   const Problem& problem = geometry_.problem;
   const double cells_per_frame = earth_rad_s / spec_.clock->rate.value() * geometry_.longest_m *
                                  geometry_.highest_waves_per_m * problem.pixel *
@@ -257,7 +258,7 @@ void Track::grid_what_is_held() {
   highest_w_m_ = 0;
 }
 
-void Track::finish(std::int64_t frames, float* images, float* weights) {
+void Track::finish(double frames, float* images, float* weights) {
   grid_what_is_held();
   FinishTrack work{geometry_.problem, {}, images_.data(),
                    weights_.size() > 0 ? reweighted_.data() : natural_.data(), images};
@@ -267,7 +268,7 @@ void Track::finish(std::int64_t frames, float* images, float* weights) {
   }
   run_step(executor_, images_.size(), work);
   run_step(executor_, whole_.size(),
-           WeighImages{natural_.data(), whole_.data(), static_cast<double>(frames), weights});
+           WeighImages{natural_.data(), whole_.data(), frames, weights});
 }
 
 }  // namespace fringe::image

@@ -31,7 +31,7 @@ class Track {
   /// Keeps `sample`, on the device, a fair one of all the frames added. Call it after each.
   void sample_beam(std::span<UvSample> sample);
   /// Writes [set][Stokes][m][l], and their weights as shares of `frames` whole frames'.
-  void finish(std::int64_t frames, float* images, float* weights);
+  void finish(double frames, float* images, float* weights);
 
  private:
   struct Sizes {

@@ -31,6 +31,12 @@ struct Hold {
     const std::int64_t within = cube ? 0 : channel;
     const std::int64_t row = (image * problem.spacing_count) + spacing;
     const Stokes& sum = problem.stokes[stokes];
+#ifndef __CUDA_ARCH__
+    // Neighbouring channels lie far apart in the frame, which a CPU does not foresee.
+    if (frame != nullptr && at.spacing.baseline + 4 < problem.layout.baselines) {
+      __builtin_prefetch(frame + problem.layout.sample.at(channel, at.spacing.baseline + 4, 0));
+    }
+#endif
     const std::array<float, 2> own = given.at(problem.layout, at, sum);
     float weight = natural[(row * channels) + within] = natural_weight(own, sum);
     if (spacings == nullptr) return;

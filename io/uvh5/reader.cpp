@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <atomic>
+#include <bit>
 #include <cmath>
+#include <cstring>
 #include <map>
 #include <numeric>
 
@@ -18,6 +20,37 @@ namespace {
 constexpr std::int64_t cache_bytes = 64 << 20;
 constexpr std::int64_t read_elements = 1 << 16;
 constexpr std::int64_t most_rows = 100'000'000;
+
+// Gives each count the sign of its flag. Some correlators leave nsamples at zero: such data gets a
+// weight of 1, and the result says so. It works on the bits, so as to be vector instructions.
+bool counts_to_weights(std::span<const cf32> values, const std::int8_t* __restrict flags,
+                       float* __restrict counts) {
+  constexpr std::uint32_t infinite = 0x7F80'0000;
+  const auto bits = [](float number) { return std::bit_cast<std::uint32_t>(number); };
+  const auto mask = [](bool set) { return -static_cast<std::uint32_t>(set); };
+  const auto* parts = reinterpret_cast<const float*>(values.data());
+  std::uint32_t any = 0;
+  for (std::size_t n = 0; n < values.size(); ++n) {
+    const float re = parts[2 * n];
+    const float im = parts[(2 * n) + 1];
+    const std::uint32_t flagged = mask(flags[n] != 0) | mask((bits(re + im) & infinite) == infinite);
+    const std::uint32_t count = bits(counts[n]) & mask(bits(counts[n]) < infinite);
+    const std::uint32_t uncounted = mask(count == 0) & ~flagged & mask((bits(re) | bits(im)) << 1 != 0);
+    counts[n] = std::bit_cast<float>(count | (uncounted & bits(1)) | (flagged << 31));
+    any |= uncounted;
+  }
+  return any != 0;
+}
+
+// A length that the compiler knows saves a call.
+template <class T>
+void copy_products(const T* from, std::int64_t products, T* to) {
+  if (products == 4) {
+    std::memcpy(to, from, 4 * sizeof(T));
+  } else {
+    for (std::int64_t n = 0; n < products; ++n) to[n] = from[n];
+  }
+}
 
 }  // namespace
 
@@ -218,23 +251,20 @@ void Reader::read_rows(std::int64_t first, std::int64_t count, cf32* visibilitie
   read_into(2, nsamples_, row_counts_);
 
   std::atomic<bool> uncounted = false;
+  const std::int64_t size = count * channels * products;
+  executor.parallel_for(ceil_div(size, read_elements), [&](std::int64_t task, int /*thread*/) {
+    const std::int64_t at = task * read_elements;
+    const std::span values(&row_values_[at], std::min(read_elements, size - at));
+    if (counts_to_weights(values, &row_flags_[at], &row_counts_[at])) uncounted = true;
+    if (!conjugated_) return;
+    for (cf32& value : values) value = std::conj(value);
+  });
   const auto place_channel = [&](std::int64_t channel) {
     for (std::int64_t row = 0; row < count; ++row) {
-      std::int64_t from = ((row * channels) + channel) * products;
-      std::int64_t to = ((channel * baselines) + baseline_of_row_[first + row]) * products;
-      for (const std::int64_t end = from + products; from < end; ++from, ++to) {
-        const cf32 value = row_values_[from];
-        const bool flagged = row_flags_[from] != 0 || !std::isfinite(value.real() + value.imag());
-        float weight =
-            row_counts_[from] > 0 && std::isfinite(row_counts_[from]) ? row_counts_[from] : 0;
-        // Some correlators leave nsamples at zero.
-        if (weight == 0 && !flagged && value != cf32{}) {
-          weight = 1;
-          if (!uncounted) uncounted = true;
-        }
-        visibilities[to] = conjugated_ ? std::conj(value) : value;
-        weights[to] = flagged ? -weight : weight;
-      }
+      const std::int64_t from = ((row * channels) + channel) * products;
+      const std::int64_t to = ((channel * baselines) + baseline_of_row_[first + row]) * products;
+      copy_products(&row_values_[from], products, visibilities + to);
+      copy_products(&row_counts_[from], products, weights + to);
     }
   };
   const std::int64_t each = ceil_div(read_elements / 4, count * products);

@@ -6,6 +6,20 @@
 #include "pipelines/plan/frame_times.h"
 
 namespace fringe::detail {
+namespace {
+
+std::int64_t frames_to_break(const Spec& spec, std::int64_t from, std::optional<Duration> bridged) {
+  const std::int64_t to_gap = frames_to_gap(spec, from);
+  if (to_gap == Ring::gone || !bridged) return to_gap;
+  const std::vector<Time>& times = *spec.clock->times;
+  // The latest that a frame of the same length can start, give or take half of one.
+  const Time end = times[from].after((2 * bridged->frames(spec)) - 1, spec.clock->rate * 2);
+  const auto beyond = std::find_if(times.begin() + from, times.end(),
+                                   [&](Time time) { return time >= end || time < times[from]; });
+  return std::max<std::int64_t>(to_gap, beyond - times.begin() - from);
+}
+
+}  // namespace
 
 bool InputSet::exhausted() const {
   return std::ranges::any_of(sides_, [](const Side& side) { return side.reader.exhausted(); });
@@ -84,7 +98,7 @@ void InputSet::begin_sequence() {
   gap_ = Ring::gone;
   for (const Side& side : sides_) {
     const Spec& spec = side.reader.spec();
-    if (breaks_at_gaps_) gap_ = std::min(gap_, frames_to_gap(spec, side.from));
+    if (breaks_at_gaps_) gap_ = std::min(gap_, frames_to_break(spec, side.from, bridged_));
     for (const Side& other : sides_) {
       if (&other == &side) continue;
       gap_ = std::min(gap_, frames_in_step(spec, side.from, other.reader.spec(), other.from));

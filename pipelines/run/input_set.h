@@ -30,8 +30,9 @@ class InputSet {
   [[nodiscard]] bool empty() const { return sides_.empty(); }
 
   /// Makes breaks of the updates that relabel at least so much, and perhaps of the gaps between
-  /// unevenly spaced frames.
-  void break_at(Relabelling least, bool gaps) {
+  /// unevenly spaced frames; but of none before a sequence has lasted for `bridged`.
+  void break_at(Relabelling least, bool gaps, std::optional<Duration> bridged) {
+    bridged_ = bridged;
     least_relabelling_ = least;
     breaks_at_gaps_ = gaps;
   }
@@ -110,6 +111,7 @@ class InputSet {
   std::int64_t frame_ = 0;
   Relabelling least_relabelling_ = Relabelling::beyond;
   bool breaks_at_gaps_ = false;
+  std::optional<Duration> bridged_;
   std::int64_t gap_ = Ring::gone;  // The frame before which time jumps, or the inputs part.
   // An event may come by several inputs. It is forgotten once no ring holds it.
   std::set<std::weak_ptr<const Event>, std::owner_less<>> seen_;

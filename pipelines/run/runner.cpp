@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/block/gaps.h"
 #include "pipelines/plan/block_plan.h"
 #include "pipelines/run/steer_line.h"
 
@@ -182,7 +183,9 @@ void Runner::choose_breaks() {
   const bool combines = combines_frames(state_);
   if (all(&OutputPlan::forwards) || (!combines && !state_.outputs.front()->spec.clock)) return;
   const bool keeps_phase = combines && !all(&OutputPlan::follows_phase_center);
-  inputs_.break_at(keeps_phase ? Relabelling::stream : Relabelling::places, combines);
+  const auto* bridges = dynamic_cast<const BridgesGaps*>(&block_);
+  inputs_.break_at(keeps_phase ? Relabelling::stream : Relabelling::places, combines,
+                   bridges != nullptr ? bridges->bridged() : std::nullopt);
 }
 
 void Runner::run_filter() {

@@ -86,6 +86,24 @@ TEST_P(Track, MakesAnImageOfEachIntegrationAndWeighsAShortLastOne) {
   EXPECT_EQ(all.spec.clock->rate * 7, input.spec.clock->rate);
 }
 
+TEST_P(Track, TakesInTheGapsWithinItsTimeAndItsWeightSaysSo) {
+  Recording input = tracked();
+  Clock& clock = input.spec.clock.value();
+  std::vector<Time> times;
+  for (const int minutes : {0, 1, 2, 60, 119, 180, 239}) times.push_back(clock.start.plus(60.0 * minutes));
+  clock = {clock.start, {1, 60}, std::make_shared<std::vector<Time>>(times)};
+  const Recording all = image("integration: 12 h, size: 24, field_of_view: 9 deg", input);
+  expect_direct_sum(all, input, {.field_of_view_deg = 9, .frames = 7});
+  EXPECT_FLOAT_EQ(all.weight(0, 0), 7.0F / 240);
+  EXPECT_EQ(all.spec.clock->middle_of(0), clock.start.plus(7200));
+
+  const Result halves = run("{block: image, integration: 2 h, size: 24, field_of_view: 9 deg}", {input},
+                            {.device = device(), .gulp = 3});
+  ASSERT_EQ(halves.sequences.size(), 2);
+  EXPECT_FLOAT_EQ(halves.sequences[0].weight(0, 0), 5.0F / 120);
+  EXPECT_FLOAT_EQ(halves.sequences[1].weight(0, 0), 2.0F / 60);
+}
+
 TEST_P(Track, LeavesOutWhatIsFlaggedInEachPlaneOfACube) {
   const Recording input = with_weights(tracked());
   const std::string params = "integration: 4 h, size: 16, field_of_view: 9 deg";
