@@ -428,6 +428,12 @@ def test_a_failure_reaches_a_feed_that_waits():
         pipeline.feed(np.ones(100_000))
 
 
+def test_a_transform_cannot_drop_frames_unannounced():
+    fringe.block("drops")(type("Drops", (fringe.Block,), {"process": lambda self, x, out: 1}))
+    with pytest.raises(fringe.Error, match="would shift all later times"):
+        fringe.apply({"block": "drops"}, np.ones(4))
+
+
 def test_common_slips_are_refused_at_once():
     def rebinds(self, x, out):
         out = 2 * x  # noqa: F841

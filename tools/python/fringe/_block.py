@@ -75,14 +75,15 @@ class Block:
     """Where it can run. By default that is the CPU, or a GPU if its own `device` says so."""
 
     _host: _core.Host
+    _keeps_tail = _breaks = False
 
     if TYPE_CHECKING:
 
         def __getattr__(self, port: str) -> Any: ...
 
     process: Callable[..., int | None]
-    """Gets an array [frame, ...] for each port, and writes into the outputs. It may return how many
-    frames it wrote, if not all."""
+    """Gets an array [frame, ...] for each port, and writes into the outputs. A source, or a block
+    that accumulates, may return how many frames it wrote."""
     end_sequence: Callable[..., int | None]
     """Optional. Gets the outputs, with room for a last frame on those that accumulate."""
 
@@ -153,6 +154,7 @@ class Block:
     def keep_tail(self) -> None:
         """For plan(): a last step gets the frames that are too few for another whole output."""
         self._host.keep_tail()
+        self._keeps_tail = True
 
     def warn(self, message: str) -> None:
         """Logs a warning once, and keeps it for the report."""

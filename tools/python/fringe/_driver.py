@@ -266,5 +266,14 @@ class Driver:
                 "nothing or the number of frames"
             )
         for port in self._written:
+            if (
+                self._inputs
+                and made != port._frames
+                and not (port._accumulates or self._block._keeps_tail)
+            ):
+                raise _core.Error(
+                    f"a step returned {made} of its {port._frames} frames, which would shift all "
+                    "later times; say set_ratio() or accumulates() in plan(), or flag some instead"
+                )
             self._host.produced(port._index, operator.index(made))
         return operator.index(made)

@@ -11,6 +11,7 @@ from . import _core
 from ._arrays import DlpackHome, Home, Shape, gpu_index, home_of
 
 Native = TypeVar("Native")
+Linear = TypeVar("Linear", _core.Nufft, _core.Propagation)
 COMPLEX64, COMPLEX128 = np.dtype(np.complex64), np.dtype(np.complex128)
 
 
@@ -85,6 +86,54 @@ class Plan(Generic[Native]):
         return home.give(result) if out is None else out
 
 
+class LinearPlan(Plan[Linear]):
+    """A complex linear map of an array's last axes. Any in front of those are a batch."""
+
+    def _precision(self, dtype: np.dtype[Any]) -> np.dtype[Any]:
+        raise NotImplementedError
+
+    def _shapes(self) -> tuple[Shape, Shape]:
+        """What one transform takes and gives."""
+        raise NotImplementedError
+
+    def _plan(self, home: Home, dtype: np.dtype[Any], batch: int) -> Linear:
+        raise NotImplementedError
+
+    def _run(self, array: Any, out: Any, adjoint: bool) -> Any:
+        home = home_of(array)
+        view = home.view(array)
+        dtype = self._precision(view.dtype)
+        with self._lock:
+            shapes = self._shapes()
+            taken, given = shapes[adjoint], shapes[not adjoint]
+            batch = view.shape[: -len(taken)]
+            if batch + taken != view.shape:
+                raise _core.ConfigError(
+                    f"the array's shape must end in {taken}; it is {view.shape}"
+                )
+            count = math.prod(batch)
+            inputs, outputs = count * math.prod(taken), count * math.prod(given)
+            plan = self._plan(home, dtype, count)
+            return self._call(
+                home,
+                home.ready(view, dtype),
+                out,
+                batch + given,
+                dtype,
+                lambda stream, x, to: plan.execute(stream, x, inputs, to, outputs, adjoint),
+            )
+
+    def execute(self, array: Any, out: Any = None) -> Any:
+        """Transforms the last axes. Any in front of those are a batch."""
+        return self._run(array, out, False)
+
+    __call__ = execute
+
+    def adjoint(self, array: Any, out: Any = None) -> Any:
+        """The conjugate transpose."""
+        return self._run(array, out, True)
+
+
 def _checked(home: Home, out: Any, shape: Shape, dtype: np.dtype[Any]) -> tuple[Any, int]:
     own = home_of(out)
     if own.gpu != home.gpu or not hasattr(out, "__dlpack__"):
@@ -99,13 +148,6 @@ def _checked(home: Home, out: Any, shape: Shape, dtype: np.dtype[Any]) -> tuple[
             f"it is {view.dtype} {view.shape}"
         )
     return view, own.address(view)
-
-
-def batch_of(shape: Shape, last: Shape, what: str) -> Shape:
-    """The axes in front of `last`, which the shape must end in."""
-    if shape[max(0, len(shape) - len(last)) :] != last:
-        raise _core.ConfigError(f"the array's shape must end in {last}, for {what}; it is {shape}")
-    return shape[: len(shape) - len(last)]
 
 
 def choose(word: str, words: tuple[str, ...], what: str) -> int:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from . import _core
 from ._arrays import Home, Shape, home_of
-from ._plan import COMPLEX64, COMPLEX128, Plan, batch_of, choose, is_double, precision
+from ._plan import COMPLEX64, COMPLEX128, LinearPlan, Plan, choose, is_double, precision
 from ._spec import type_name
 from ._values import to_value
 
@@ -211,13 +211,13 @@ def _quantities(values: Any, kind: str) -> tuple[list[float], Shape]:
     return [each.read_as(kind) for each in items], (len(items),) if value.kind == "list" else ()
 
 
-class PropagationPlan(Plan[_core.Propagation]):
+class PropagationPlan(LinearPlan[_core.Propagation]):
     """Carries scalar waves of this `shape`, one or two sizes, to a parallel plane.
 
     Lengths are in metres, or text such as "633 nm". `tilt` has an angle for each axis, in radians
     or as text such as "10 deg". Fields are [..., *shape]. A list of wavelengths, and then a list of
     distances, each add an axis in front of the shape. With `field_per_wavelength` the fields have
-    the first of those too.
+    the first of those too. The adjoint sums over the axes that were added.
 
     The device and the precision are those of the arrays, unless `device` and `dtype` say otherwise.
     """
@@ -259,7 +259,7 @@ class PropagationPlan(Plan[_core.Propagation]):
         self._options: Callable[[int], _core.PropagationOptions] = lambda batch: (
             _core.PropagationOptions(*lengths, *way, batch, tilts, field_per_wavelength)
         )
-        self._shapes = (
+        self._ends = (
             (*(colours if field_per_wavelength else ()), *self.shape),
             (*colours, *planes, *self.shape),
         )
@@ -276,39 +276,19 @@ class PropagationPlan(Plan[_core.Propagation]):
         if warning := options.sampling_warning():
             warnings.warn(warning, stacklevel=2)
 
-    def _run(self, array: Any, out: Any, adjoint: bool) -> Any:
-        home = home_of(array)
-        view = home.view(array)
-        dtype = self._dtype
-        if dtype is None:
-            dtype = COMPLEX128 if is_double(view.dtype) else COMPLEX64
-        taken, given = self._shapes[adjoint], self._shapes[not adjoint]
-        batch = batch_of(view.shape, taken, "the planes" if adjoint else "the fields")
-        count = math.prod(batch)
-        inputs, outputs = count * math.prod(taken), count * math.prod(given)
-        with self._lock:
-            plan = self._made_for(
-                home,
-                dtype,
-                lambda queue: _core.Propagation(
-                    queue, self._options(max(count, 1)), dtype == COMPLEX128
-                ),
-            )
-            return self._call(
-                home,
-                home.ready(view, dtype),
-                out,
-                batch + given,
-                dtype,
-                lambda stream, x, to: plan.execute(stream, x, inputs, to, outputs, adjoint),
-            )
+    def _precision(self, dtype: np.dtype[Any]) -> np.dtype[Any]:
+        if self._dtype is not None:
+            return self._dtype
+        return COMPLEX128 if is_double(dtype) else COMPLEX64
 
-    def execute(self, fields: Any, out: Any = None) -> Any:
-        """The planes that the fields give."""
-        return self._run(fields, out, False)
+    def _shapes(self) -> tuple[Shape, Shape]:
+        return self._ends
 
-    __call__ = execute
-
-    def adjoint(self, planes: Any, out: Any = None) -> Any:
-        """The conjugate transpose, which sums over the axes that `execute` adds."""
-        return self._run(planes, out, True)
+    def _plan(self, home: Home, dtype: np.dtype[Any], batch: int) -> _core.Propagation:
+        return self._made_for(
+            home,
+            dtype,
+            lambda queue: _core.Propagation(
+                queue, self._options(max(batch, 1)), dtype == COMPLEX128
+            ),
+        )

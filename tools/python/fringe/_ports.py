@@ -149,7 +149,7 @@ class Output(Port):
             raise _core.Error("only plan() can set an output's spec")
         self._spec = spec
 
-    _planning = False
+    _planning = _accumulates = False
     _room = sys.maxsize  # The frames that a source has left.
 
     def set_ratio(self, output_frames: int, input_frames: int) -> None:
@@ -160,6 +160,7 @@ class Output(Port):
         """For plan(): a frame comes of every so many, however many steps that takes. process()
         returns how many it has completed, and the block writes the weights."""
         self._host.accumulates(self._index, input_frames)
+        self._accumulates = True
 
     def set_time_offset(self, input_frames: float) -> None:
         """For plan(): the output starts this much later than the input."""

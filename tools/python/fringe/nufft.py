@@ -13,11 +13,10 @@ from numpy.typing import ArrayLike, NDArray
 
 from . import _core
 from ._arrays import Home, Shape, home_of
-from ._plan import COMPLEX64, COMPLEX128, batch_of, choose, is_double, precision
-from ._plan import Plan as _Plan
+from ._plan import COMPLEX64, COMPLEX128, LinearPlan, choose, is_double, precision
 
 
-class NufftPlan(_Plan[_core.Nufft]):
+class NufftPlan(LinearPlan[_core.Nufft]):
     """With points x in radians, of period 2 pi, and modes k that ascend from -(N // 2):
 
         type 1:  F[k] = sum over j of c[j] exp(sign i k.x[j])
@@ -135,36 +134,6 @@ class NufftPlan(_Plan[_core.Nufft]):
         points = self._lists[False][1].shape[:1]
         others = self._lists[True][1].shape[:1] if self.type == 3 else self.modes
         return (others, points) if self.type == 2 else (points, others)
-
-    def _run(self, array: Any, out: Any, adjoint: bool) -> Any:
-        home = home_of(array)
-        view = home.view(array)
-        dtype = self._precision(view.dtype)
-        with self._lock:
-            shapes = self._shapes()
-            taken, given = shapes[adjoint], shapes[not adjoint]
-            batch = batch_of(view.shape, taken, "this transform")
-            count = math.prod(batch)
-            inputs, outputs = count * math.prod(taken), count * math.prod(given)
-            plan = self._plan(home, dtype, count)
-            return self._call(
-                home,
-                home.ready(view, dtype),
-                out,
-                batch + given,
-                dtype,
-                lambda stream, x, to: plan.execute(stream, x, inputs, to, outputs, adjoint),
-            )
-
-    def execute(self, values: Any, out: Any = None) -> Any:
-        """Transforms the last axes. Any in front of those are a batch."""
-        return self._run(values, out, False)
-
-    __call__ = execute
-
-    def adjoint(self, values: Any, out: Any = None) -> Any:
-        """The conjugate transpose."""
-        return self._run(values, out, True)
 
     def kernel_transform(self, radians_per_cell: ArrayLike) -> NDArray[np.float64]:
         """With `grid_only` and a `dtype`: what spreading multiplies a mode by, along one axis."""
