@@ -230,10 +230,12 @@ def test_gains_agree_with_dp3s_gaincal(fringe):
         {"block": "write_hdf5", "path": "ours.h5"},
     )
     fringe.write(
-        "format = Name, Type, Patch, Ra, Dec, I\n,,p,20:00:00,+40.00.00\ns,POINT,p,20:00:00,+40.00.00,1\n",
+        "format = Name, Type, Patch, Ra, Dec, I\n,,p,20:00:00,+40.00.00\n"
+        "s,POINT,p,20:00:00,+40.00.00,1\n",
         "sky.txt",
     )
-    settings = "caltype=diagonal sourcedb=sky.txt parmdb=dp3.h5 solint=2 nchan=1 tolerance=1e-7 maxiter=200 detectstalling=false"
+    settings = "caltype=diagonal sourcedb=sky.txt parmdb=dp3.h5 solint=2 nchan=1"
+    settings += " tolerance=1e-7 maxiter=200 detectstalling=false"
     command = [
         sys.executable,
         "-c",

@@ -1,4 +1,4 @@
-"""A night of several sources from a `schedule`, and the changes that wait. All traffic is on loopback."""
+"""A night of several sources from a `schedule`, and the changes that wait, on loopback."""
 
 import contextlib
 import json

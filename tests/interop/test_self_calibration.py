@@ -1,4 +1,4 @@
-"""Arrays that calibrate themselves as they run. Needs only NumPy, h5py and mpirun, to suit any GPU host."""
+"""Arrays that calibrate themselves as they run. Needs only NumPy, h5py and mpirun."""
 
 import re
 import subprocess
@@ -48,7 +48,7 @@ def loop(latency="2 s", gulp=None, source=None, first=None):
 
 
 def error_of(found):
-    """For each integration, how far its unflagged cross-correlations are from those of a unit source."""
+    """For each integration, how far its unflagged baselines are from those of a unit source."""
     off = np.where(found.weights > 0, np.abs(found.data - 1), 0)
     return off[:, :, CROSS].max(axis=(1, 2, 3))
 

@@ -310,7 +310,7 @@ def test_delays_are_found_where_no_channel_shows_a_fringe(fringe, device, count,
     found = through(fringe, layout(count), [source, {"block": "solve", "type": "delay"}], device)
     assert (found.weights == 1).all()
     off = np.angle(found.data[0] / referred(gains))[:, 1:]
-    # A line through 256 channels, each of which has count / 2 baselines' worth against the reference.
+    # A line through 256 channels, each with count / 2 baselines' worth against the reference.
     least = level * np.sqrt(2 / 256 / count)
     assert np.sqrt((off**2).mean()) < (2 if count == 2 else 1.4) * least
 
@@ -327,10 +327,12 @@ blocks:
   - {{block: write_antennas, path: "${{solved}}"}}
 """
     fringe.run(f"""
-telescope: {{location: {{latitude: 52.9 deg, longitude: 6.9 deg}}, antennas: {fringe.configs}/demo-antennas.csv}}
+telescope:
+  location: {{latitude: 52.9 deg, longitude: 6.9 deg}}
+  antennas: {fringe.configs}/demo-antennas.csv
 blocks:
-  - {{block: simulate, channels: 32, sample_rate: 200 kHz, center_frequency: 150 MHz, duration: 300 samples,
-     sources: [{{l: 0.1, m: 0.2}}], gains: {{delay: 100 ns}}}}
+  - {{block: simulate, channels: 32, sample_rate: 200 kHz, center_frequency: 150 MHz,
+     duration: 300 samples, sources: [{{l: 0.1, m: 0.2}}], gains: {{delay: 100 ns}}}}
   - {{block: write_hdf5, path: voltages.h5}}""")
     fringe.run(pipeline, device=device)
     fringe.run(pipeline, "--set", "table=1.csv", "--set", "solved=2.csv", device=device)

@@ -47,14 +47,14 @@ def sky(positions, frequencies, sources):
 
 
 def measured(model, gains):
-    """[..., channel, baseline, XX XY YX YY] of an unpolarised model, with gains [..., antenna, pol]."""
+    """[..., channel, baseline, XX XY YX YY] of a model, with gains [..., antenna, pol]."""
     first, second = np.triu_indices(gains.shape[-2])
     pairs = gains[..., first, :, None].conj() * gains[..., second, None, :]
     return (pairs * np.eye(2)).reshape(*pairs.shape[:-2], 4) * model[..., None]
 
 
 def source_of(fringe, values, frequencies, name="in.h5", **more):
-    """Stores visibilities [time, channel, baseline, product], and returns the block that reads them."""
+    """Stores [time, channel, baseline, product], and returns the block that reads them."""
     with h5py.File(fringe.folder / name, "w") as file:
         file["data"] = values.astype("c8")
     return {
