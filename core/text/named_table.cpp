@@ -100,6 +100,10 @@ bool has_title(const Cells& titles, std::string_view spellings) {
 
 NamedTable::NamedTable(TextTable text) : text_(std::move(text)), used_(text_.header.cells.size()) {
   absorb_units(text_);
+  // Sums of positions can pass for a position.
+  const int last = static_cast<int>(text_.rows.size()) - 1;
+  if (last > 0 && is_one_of(lower(text_.rows[last].cells[0]), "|total|totals|total:|sum|"))
+    fail(last, "this is a row of totals; remove it");
 }
 
 std::optional<Column> NamedTable::take(std::string_view spellings, int pol) {

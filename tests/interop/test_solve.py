@@ -110,6 +110,7 @@ def test_a_table_of_sources_is_read_as_people_save_it(fringe):
         np.testing.assert_allclose(found, expected, atol=1e-5, err_msg=name)
     for text, cause in [
         ("ra,dec,flux\n23.4,58,1\n", "degrees or hours"),
+        ("name,ra_deg,dec,flux\nA,23.4,58,1\nTotal,23.4,58,1\n", "totals"),
         ("ra_deg,dec\n23.4,58\n", "no column 'flux'"),
         ("ra_deg,dec,flux\n23.4,58,1\n20,95,1\n", "bad.csv:3"),
         ("ra_deg,dec,flux,alpha\n23.4,58,1,-1\n", "reference_frequency"),
