@@ -44,6 +44,7 @@ double default_gulp(const Node& node, bool paced) {
   for (const Edge& edge : node.outputs) {
     bytes = std::max(bytes, frame_bytes(edge.spec) * ratio_of(edge.port->plan));
   }
+  if (bytes == 0) bytes = gpu_gulp_bytes;  // A source of records alone takes a step at a time.
   double frames = (block.device.is_gpu() ? gpu_gulp_bytes : cpu_gulp_bytes) / bytes;
   frames = std::max(frames, static_cast<double>(block.plan.overlap));
   if (block.plan.preferred_gulp > 0) frames = static_cast<double>(block.plan.preferred_gulp);
