@@ -133,8 +133,8 @@ struct SolveGains {
     }
 
     /// Returns whether the gains have settled.
-    FRINGE_HOST_DEVICE bool iterate(bool averages) const {
-      find_rows<false>();
+    FRINGE_HOST_DEVICE bool iterate(bool averages, bool levelled) const {
+      levelled ? find_rows<true>(quiet) : find_rows<false>();
       const double after = sum([&](int p) {
         const float size =
             work.only_phases ? hypotf(rows[p].cross.re, rows[p].cross.im) : rows[p].model;
@@ -179,26 +179,40 @@ struct SolveGains {
       return evidence(signal, sums.cross.re / sums.model, samples - 1) > least_evidence;
     }
 
-    /// Phases have no sizes of their own, so for them the levels are refined until one loud antenna
-    /// does not set those of the rest.
-    FRINGE_HOST_DEVICE void find_levels() const {
-      sum([&](int p) { return quiet[p] = is_good(p) ? rows[p].samples / rows[p].power : 0; });
-      for (int pass = 0; pass < 4 && work.only_phases; ++pass) {
+    /// Returns whether the gains are to be fitted with every antenna brought to one level. That is
+    /// so if one antenna's baselines have nearly all the power: by those alone, its gain could as
+    /// well be larger and all the others smaller.
+    FRINGE_HOST_DEVICE bool find_levels() const {
+      double loudest = 0;
+      const double power = sum([&](int p) {
+        quiet[p] = is_good(p) ? rows[p].samples / rows[p].power : 0;
+        if (is_good(p)) loudest = fmax(loudest, static_cast<double>(rows[p].power));
+        return is_good(p) ? rows[p].power / 2 : 0;
+      });
+      const bool levelled = team.largest(loudest) > 0.95 * power && !work.only_phases;
+      // So far a loud antenna has set the levels of the rest, and phases have no sizes to tell.
+      for (int pass = 0; pass < 5 && (levelled || work.only_phases); ++pass) {
         find_rows<true>(quiet);
         sum([&](int p) {
           return is_good(p) ? quiet[p] = sqrtf(quiet[p]) * sqrtf(rows[p].samples / rows[p].power)
                             : 0;
         });
       }
+      if (levelled) size_by_levels();
+      return levelled;
+    }
+
+    FRINGE_HOST_DEVICE void size_by_levels() const {
+      sum([&](int p) {
+        const float size = power_of<float>(gains[p]) * quiet[p];
+        return size > 0 ? (gains[p] = gains[p] * (1 / sqrtf(size))).re : 0;
+      });
     }
 
     /// Every antenna counts alike here, or one with much noise would seem a fit by itself.
     FRINGE_HOST_DEVICE bool is_only_noise() const {
       if (work.only_phases) {  // Antennas may differ in level, which is no noise.
-        sum([&](int p) {
-          const float size = power_of<float>(gains[p]) * quiet[p];
-          return size > 0 ? (gains[p] = gains[p] * (1 / sqrtf(size))).re : 0;
-        });
+        size_by_levels();
         find_rows<true>(quiet);
         sum([&](int p) {
           const bool fits = is_good(p) && explained(p) > 0;
@@ -215,14 +229,29 @@ struct SolveGains {
                (2 * antennas) + (3 * cbrt(antennas)));
     }
 
-    /// Returns whether any antenna is left.
-    FRINGE_HOST_DEVICE bool converge() const {
+    /// In a small array, one antenna that does not fit can spoil the verdict on all. Returns
+    /// whether it has dropped the worst.
+    FRINGE_HOST_DEVICE bool drop_worst() const {
+      double worst = 0;
+      const double antennas = sum([&](int p) {
+        if (!is_good(p)) return 0;
+        worst = fmax(worst, (floor(1e6 * (2 - (explained(p) / rows[p].power))) * count) + p);
+        return 1;
+      });
+      const int chosen = static_cast<int>(fmod(team.largest(worst), count));
+      return antennas >= 5 && antennas <= 16 &&
+             drop([&](int p) { return p == chosen ? Verdict::noise : Verdict::good; }) > 0;
+    }
+
+    FRINGE_HOST_DEVICE Verdict converge() const {
+      drop_sparse();
+      drop_apart();
+      const bool levelled = find_levels();
       for (int iteration = 1; iteration <= most_iterations; ++iteration) {
-        if (iterate(iteration > 6 && iteration % 2 == 0)) return true;
-        if (iteration == early_verdict && is_only_noise())
-          return drop([](int) { return Verdict::noise; }) < 0;
+        if (iterate(iteration > 6 && iteration % 2 == 0, levelled)) return Verdict::good;
+        if (iteration == early_verdict && is_only_noise()) return Verdict::noise;
       }
-      return drop([](int) { return Verdict::unconverged; }) < 0;
+      return Verdict::unconverged;
     }
 
     FRINGE_HOST_DEVICE void solve() const {
@@ -230,18 +259,23 @@ struct SolveGains {
         verdicts[p] = Verdict::good;
         return (gains[p] = {1, 0}).re;
       });
-      for (int round = 0; round < 2; ++round) {
-        drop_sparse();
-        drop_apart();
-        find_levels();
-        if (!converge() || round == 1) break;
-        const bool is_noise = is_only_noise();
+      for (bool first = true, judged = false;; first = false) {
+        Verdict verdict = converge();
+        if (verdict == Verdict::good && !judged && is_only_noise()) verdict = Verdict::noise;
+        if (verdict == Verdict::noise && first && drop_worst()) continue;
+        drop([&](int) { return verdict; });
+        if (verdict != Verdict::good || judged) break;
         const double usual_size = sum([&](int p) { return is_good(p) ? size_of(p) : 0; }) /
                                   sum([&](int p) { return is_good(p) ? 1 : 0; });
-        const int dropped = drop([&](int p) {
-          return !is_noise && is_seen(p, usual_size) ? Verdict::good : Verdict::noise;
-        });
-        if (dropped == 0) break;
+        const auto judge = [&](int p) {
+          return is_seen(p, usual_size) ? Verdict::good : Verdict::noise;
+        };
+        const double unseen =
+            sum([&](int p) { return is_good(p) && judge(p) != Verdict::good ? 1 : 0; });
+        if (unseen == 0) break;
+        if (unseen > 1 && first && drop_worst()) continue;
+        drop(judge);
+        judged = true;
       }
       drop([&](int p) {
         return is_finite(gains[p]) && power_of<float>(gains[p]) > 0 ? Verdict::good

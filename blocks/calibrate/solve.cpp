@@ -1,5 +1,6 @@
 // The block `solve`: cuts its input into intervals, and has a Solver find the gains of each.
 #include <algorithm>
+#include <cmath>
 
 #include "blocks/calibrate/predictor.h"
 #include "blocks/calibrate/solver.h"
@@ -82,7 +83,8 @@ class Solve : public Block {
     const Spec& input = in_.spec();
     sources_.require(!*sources_ || !model_.connected(),
                      "and the input 'model' are two models of the same sky; give one");
-    sources_.require(had_sources_.value_or(true) || !*sources_,
+    if (!had_sources_) had_sources_ = sources_->has_value();
+    sources_.require(*had_sources_ || !*sources_,
                      "can change only in a run that started with some");
     if (*sources_) Predictor::check((*sources_)->list, input, warn_);
     if (!model_.connected()) return;
@@ -103,9 +105,16 @@ class Solve : public Block {
     const Spec& input = in_.spec();
     const std::vector<Antenna>& table = input.telescope->antennas;
     std::vector<bool> used(table.size());
+    double longest_m = 0;
     for (const auto [a, b] : input.baselines) {
       if (a != b) used[a] = used[b] = true;
+      const Vector3& from = table[a].enu_m;
+      const Vector3& to = table[b].enu_m;
+      longest_m =
+          std::max(longest_m, std::hypot(to[0] - from[0], to[1] - from[1], to[2] - from[2]));
     }
+    min_baseline_.require(min_baseline_->m <= longest_m, "leaves no baseline: the longest is ",
+                          si(longest_m, "m"));
     std::vector<std::string> names;
     std::vector<std::string> numbers;
     for (std::int64_t place = 0; place < std::ssize(table); ++place) {
@@ -204,6 +213,9 @@ class Solve : public Block {
       output.attributes.erase(key);
     for (const int product : setup_.products)
       output.attributes[solved::feeds] += input.products[product][0];
+    output.attributes[solved::integrations] = concat(frames_);
+    if (input.attributes.contains(label::pols))
+      output.attributes[solved::picked] = attribute(input, label::pols);
     output.attributes[solved::reference] = output.telescope->antennas[setup_.reference].name;
     output.attributes[solved::sky] = *sources_ ? concat((*sources_)->list.size(), " point sources")
                                      : model_.connected() ? "a stream of model visibilities"
@@ -211,7 +223,6 @@ class Solve : public Block {
   }
 
   void prepare() override {
-    had_sources_ = sources_->has_value();
     solver_.emplace(executor(), in_.spec(), setup_);
     if (*sources_) predictor_.emplace(executor(), in_.spec());
     tallies_.reserve(failures_.size());

@@ -20,6 +20,11 @@ void add_label(Spec& stream, const std::string& label) {
   applied += (applied.empty() ? "" : ", ") + label;
 }
 
+bool has_label(const Spec& stream, const std::string& label) {
+  return concat(", ", attribute(stream, label::gains), ",").find(concat(", ", label, ",")) !=
+         std::string::npos;
+}
+
 std::string as_loop(const std::string& block) { return concat("[", block, "]"); }
 
 }  // namespace
@@ -92,6 +97,7 @@ void Calibration::plan_table(const Spec& input, Spec& stream) {
   const cal::GainTable& gains = *table();
   const std::string what = concat("'", gains.path, "'");
   match_ = GainMatch::of(stream, gains.labels, what, warn_);
+  if (gains.holds_cables) take_out_cables(stream);
   if (!gains.units.empty() && stream.find("baseline") != nullptr)
     stream.attributes[label::units] = gains.units;
   if (!gains.pol_convention.empty())
@@ -122,8 +128,11 @@ void Calibration::plan_stream(const Spec& solutions, Spec& stream) {
                       "through there; read that block's output, or solve from uncalibrated data");
   }
   match_ = GainMatch::of(stream, inputs_of(solutions), "the stream of solutions", warn_);
-  if (solutions.cables_corrected || !stream.telescope || !stream.telescope->has_delays()) return;
-  // The gains hold whatever the cables do.
+  if (!solutions.cables_corrected) take_out_cables(stream);
+}
+
+void Calibration::take_out_cables(Spec& stream) const {
+  if (!stream.telescope || !stream.telescope->has_delays()) return;
   if (stream.cables_corrected) {
     warn_(
         "the solutions were found before the cables' delays were corrected, and the data after, so "
@@ -168,8 +177,7 @@ void Calibration::update() {
 }
 
 void Calibration::take_finding(const Finding& found) {
-  const bool is_rest =
-      found.start && attribute(*found.spec, label::gains).find(own_label_) != std::string::npos;
+  const bool is_rest = found.start && has_label(*found.spec, own_label_);
   const std::vector<Cf> before =
       is_rest ? applied_between(*found.start, *found.end) : std::vector<Cf>();
   const bool is_first = history_.empty() && solution_ == no_time;
@@ -236,6 +244,7 @@ void Calibration::take_table(std::int64_t solution) {
 
 void Calibration::take_held(const Step& step) {
   const bool has_any = step.frames(held_) > 0;
+  if (!has_any) warn_("the stream of solutions begins after the data, which is flagged until then");
   const Weights weights = step.weights(held_);
   const CellMap cells = CellMap::of(held_.spec());
   match_.for_each_input([&](std::int64_t input, std::int64_t /*channel*/, std::int64_t place) {

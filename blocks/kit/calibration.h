@@ -75,6 +75,8 @@ class Calibration {
   [[nodiscard]] const Finding* finding() const;
   void plan_table(const Spec& input, Spec& stream);
   void plan_stream(const Spec& solutions, Spec& stream);
+  /// For gains that were solved before the cables were corrected, and so hold what those do.
+  void take_out_cables(Spec& stream) const;
   /// The table's solution for a time, and when that may next change.
   [[nodiscard]] std::pair<std::int64_t, std::optional<Time>> solution_at(Time time) const;
   void set(std::int64_t input, cf32 gain, Cf before = {1, 0});

@@ -7,6 +7,7 @@
 
 #include "core/stream/provenance.h"
 #include "fringe/error.h"
+#include "fringe/labels.h"
 
 namespace fringe {
 namespace {
@@ -25,6 +26,16 @@ std::string feeds_of_products(const Spec& stream) {
     }
   }
   return feeds;
+}
+
+/// As they were solved, after any `select`. That calls the first of linear feeds X.
+std::string feeds_of_gains(const Spec& stream) {
+  std::string feeds = attribute(stream, solved::feeds);
+  const std::string order = attribute(stream, label::pols);
+  if (feeds.size() != 2 || (!order.empty() && order != "1" && order != "1 0"))
+    return order.empty() ? feeds : "";
+  if (!order.empty() && has_circular_feeds(stream)) std::swap(feeds[0], feeds[1]);
+  return feeds.substr(0, stream.size("pol"));
 }
 
 /// The nearest channel, if it covers the frequency. One on an edge belongs to the channel above, of
@@ -110,15 +121,17 @@ std::vector<std::int32_t> match_antennas(const Spec& spec, const cal::GainLabels
   return places;
 }
 
-std::vector<std::int32_t> match_feeds(const cal::GainLabels& stream, const cal::GainLabels& set,
-                                      const std::string& what, const Warn& warn) {
+std::vector<std::int32_t> match_feeds(const Spec& spec, const cal::GainLabels& stream,
+                                      const cal::GainLabels& set, const std::string& what,
+                                      const Warn& warn) {
   std::string offered = set.feeds;
   if (stream.x_orientation && set.x_orientation && stream.x_orientation != set.x_orientation &&
       offered.find_first_of("XY") != std::string::npos) {
     for (char& feed : offered) feed = feed == 'X' ? 'Y' : 'X';
-    warn(concat("the X feeds of ", what,
-                " point the other way than the data's, so its X is taken for Y; ",
-                "check the telescope's 'x_orientation'"));
+    if (!spec.attributes.contains(label::pols))
+      warn(concat("the X feeds of ", what,
+                  " point the other way than the data's, so its X is taken for Y; ",
+                  "check the telescope's 'x_orientation'"));
   }
   const std::vector<std::int32_t> places = match_keys<char>(
       {stream.feeds.begin(), stream.feeds.end()}, {offered.begin(), offered.end()});
@@ -145,7 +158,7 @@ cal::GainLabels inputs_of(const Spec& stream) {
                                               : static_cast<int>(place));
   }
   labels.feeds = has_baselines                               ? feeds_of_products(stream)
-                 : stream.attributes.contains(solved::feeds) ? attribute(stream, solved::feeds)
+                 : stream.attributes.contains(solved::feeds) ? feeds_of_gains(stream)
                                                              : feed_letters(stream);
   if (!has_baselines && std::ssize(labels.feeds) != stream.size("pol")) {
     throw ConfigError("the feeds of ", stream.shape_text(),
@@ -160,7 +173,7 @@ GainMatch GainMatch::of(const Spec& stream, const cal::GainLabels& set, const st
                         const Warn& warn) {
   const cal::GainLabels own = inputs_of(stream);
   GainMatch match{match_channels(own, set), match_antennas(stream, own, set, what, warn),
-                  match_feeds(own, set, what, warn), std::ssize(set.numbers),
+                  match_feeds(stream, own, set, what, warn), std::ssize(set.numbers),
                   std::ssize(set.feeds)};
   const std::int64_t lacking = std::ranges::count(match.channels, -1);
   if (lacking == 0) return match;

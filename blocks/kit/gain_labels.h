@@ -14,6 +14,9 @@ namespace solved {
 inline constexpr const char* feeds = "solutions";
 inline constexpr const char* reference = "reference_antenna";
 inline constexpr const char* sky = "sky_model";
+inline constexpr const char* integrations = "integrations_each";
+/// The visibilities' label::pols, if their feeds had been picked or reordered.
+inline constexpr const char* picked = "solved_pols";
 }  // namespace solved
 
 /// The blocks that calibrate the stream from within a loop, each between brackets. Gains that are

@@ -21,6 +21,7 @@ class WriteAntennas : public Block {
 
   cal::GainLabels labels_;
   Spec first_;
+  std::string feeds_;
   double step_hz_ = 0;
   std::vector<cf64> turns_;  // [antenna][pol]
   std::optional<PartialFile> file_;
@@ -29,7 +30,16 @@ class WriteAntennas : public Block {
     labels_ = require_gains(in_, [this](const std::string& text) { warn(text); });
     const std::vector<double>& hz = labels_.frequencies_hz;
     if (hz.size() < 2) throw ConfigError("a delay needs gains in at least two channels");
+    if (in_.spec().attributes.contains(solved::picked) ||
+        in_.spec().attributes.contains(label::pols)) {
+      throw ConfigError(
+          "a 'select' has changed which feed is called X, so these are not the table's columns; "
+          "solve both feeds, in their own order");
+    }
+    if (labels_.feeds.size() == 1)
+      warn("only one feed is solved, so do not rely on the other's delays in this table");
     if (file_) return;
+    feeds_ = labels_.feeds;
     first_ = in_.spec();
     step_hz_ = INFINITY;
     for (std::size_t c = 1; c < hz.size(); ++c) {
@@ -45,8 +55,7 @@ class WriteAntennas : public Block {
 
   void process(Step& step) override {
     const Spec& spec = in_.spec();
-    if (axis_difference(first_, spec, "antenna") ||
-        attribute(first_, solved::feeds) != labels_.feeds) {
+    if (axis_difference(first_, spec, "antenna") || feeds_ != labels_.feeds) {
       return warn("the antennas or feeds have changed, so later gains are left out");
     }
     const CellMap cells = CellMap::of(spec);
@@ -68,7 +77,7 @@ class WriteAntennas : public Block {
 
   /// What the gains show is relative to the reference antenna's, and adds to what was applied.
   [[nodiscard]] std::optional<double> delay_s(std::size_t antenna, int feed) const {
-    const std::string feeds = attribute(first_, solved::feeds);
+    const std::string& feeds = feeds_;
     const std::size_t place = feeds.find_first_of(feed == 0 ? "XR" : "YL");
     if (place == std::string::npos || turns_[(antenna * feeds.size()) + place] == 0.0)
       return std::nullopt;

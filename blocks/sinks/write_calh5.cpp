@@ -33,7 +33,8 @@ class WriteCalh5 : public RollingSink {
   void open_file(const File& file) override {
     const Spec& spec = in_.spec();
     writer_.emplace(file.path, spec, stored_labels_ = labels_,
-                    cal::Method{attribute(spec, solved::reference), attribute(spec, solved::sky)},
+                    cal::Method{attribute(spec, solved::reference), attribute(spec, solved::sky),
+                                attribute(spec, solved::integrations) != "1"},
                     pipeline_text(), file.sync);
     last_.reset();
   }

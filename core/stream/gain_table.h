@@ -28,7 +28,8 @@ struct GainTable {
   std::vector<cf32> gains;
   /// If so, the two parts of each of `gains` add up to a delay, and a gain is exp(2 pi i f delay).
   bool holds_delays = false;
-  std::string units;  ///< Of calibrated visibilities, if it says; like the next.
+  bool holds_cables = false;  ///< It says that it was solved before the cables were corrected.
+  std::string units;          ///< Of calibrated visibilities, if it says; like the next.
   std::string pol_convention;
 };
 

@@ -35,6 +35,9 @@ void Observation::describe(Spec& spec) const {
   if (spec.frame_axis != "time" && (sample_rate || start_time)) {
     throw ConfigError("'sample_rate' and 'start_time' need an axis named 'time' in 'axes'");
   }
+  if (spec.records && (sample_rate || start_time)) {
+    throw ConfigError("records have times of their own, and take no 'sample_rate' or 'start_time'");
+  }
   if (sample_rate) {
     spec.clock = Clock{start_time.value_or(Time::from_unix(0)), *sample_rate};
     spec.attributes.erase(undated_attribute);

@@ -25,6 +25,8 @@ StoredTable read_calh5(const std::string& path) {
                     .antenna_numbers = header.read("antenna_numbers").integers(),
                     .antennas = header.read("ant_array").integers(),
                     .jones = header.read("jones_array").integers()};
+  table.holds_cables =
+      file.has_attribute("cables_corrected") && file.attribute("cables_corrected").integer() == 0;
   const bool has_feeds = header.has_dataset("feed_array") && header.has_dataset("feed_angle");
   table.x_orientation = x_orientation_of(uvh5::text_or(header, "x_orientation", ""),
                                          has_feeds ? header.read("feed_array").words().at(0) : "",

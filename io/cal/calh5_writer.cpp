@@ -1,5 +1,7 @@
 #include "io/cal/calh5_writer.h"
 
+#include <algorithm>
+#include <array>
 #include <numbers>
 
 #include "core/stream/products.h"
@@ -40,10 +42,12 @@ Calh5Writer::Calh5Writer(const std::string& path, const Spec& spec, const GainLa
                          const Method& method, const std::string& pipeline_text, bool sync)
     : file_(path, sync),
       shape_{std::ssize(labels.numbers), std::ssize(labels.frequencies_hz), 1,
-             std::ssize(labels.feeds)} {
+             std::ssize(labels.feeds)},
+      has_ranges_(method.spans_integrations) {
   file_.set_attribute("fringe_format", format_version);
   file_.set_attribute("fringe_version", FRINGE_VERSION);
   file_.set_attribute("pipeline", pipeline_text);
+  file_.set_attribute("cables_corrected", spec.cables_corrected);
   const hdf5::Group header = file_.create_group("Header");
   header.write("version", "0.1");
   header.write("history",
@@ -72,7 +76,9 @@ Calh5Writer::Calh5Writer(const std::string& path, const Spec& spec, const GainLa
   header.write("jones_array", jones);
 
   count_ = header.create_dataset("Ntimes", DType::i64, {});
-  dates_ = header.create_dataset("time_array", DType::f64, {0}, {.chunk = {512}});
+  dates_ = has_ranges_
+               ? header.create_dataset("time_range", DType::f64, {0, 2}, {.chunk = {256, 2}})
+               : header.create_dataset("time_array", DType::f64, {0}, {.chunk = {512}});
   lengths_ = header.create_dataset("integration_time", DType::f64, {0}, {.chunk = {512}});
   hdf5::Shape empty = shape_;
   empty[time_axis] = 0;
@@ -101,8 +107,12 @@ void Calh5Writer::add(Time middle, double length_s, std::span<const cf32> gains,
   for (const hdf5::Dataset* dataset : {&gains_, &flags_}) dataset->resize(times_, time_axis);
   gains_.write(slab, values.data());
   flags_.write(slab, flagged.data());
-  const double date = middle.utc_julian_date().sum();
-  dates_.append(1, &date);
+  const auto date = [&](double offset_s) { return middle.plus(offset_s).utc_julian_date().sum(); };
+  // pyuvdata refuses ranges that overlap, even by rounding.
+  const std::array dates{has_ranges_ ? std::max(last_date_, date(-length_s / 2)) : date(0),
+                         date(length_s / 2)};
+  last_date_ = dates[1];
+  dates_.append(1, dates.data());
   lengths_.append(1, &length_s);
   count_.write({}, &times_);
   file_.check();

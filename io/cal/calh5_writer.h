@@ -13,6 +13,7 @@ inline constexpr int format_version = 1;
 struct Method {
   std::string reference;  ///< An antenna's name.
   std::string sky;
+  bool spans_integrations = false;  ///< pyuvdata then needs a range of time for each solution.
 };
 
 class Calh5Writer {
@@ -32,6 +33,8 @@ class Calh5Writer {
  private:
   hdf5::NewFile file_;
   hdf5::Shape shape_;  // Of one solution in the file: [antenna, channel, 1, feed].
+  bool has_ranges_;
+  double last_date_ = 0;
   std::vector<int> feed_order_;
   hdf5::Dataset gains_, flags_, dates_, lengths_, count_;
   std::int64_t times_ = 0;

@@ -86,6 +86,7 @@ GainTable read_gain_table(const std::string& path) {
   GainTable table{.path = path,
                   .labels = labels_of(stored, path, hands),
                   .holds_delays = stored.type == "delay",
+                  .holds_cables = stored.holds_cables,
                   .units = stored.units,
                   .pol_convention = stored.pol_convention};
   const std::size_t times = stored.julian_dates.size();

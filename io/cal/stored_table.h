@@ -22,6 +22,7 @@ struct StoredTable {
   std::vector<std::array<double, 2>> julian_dates;  ///< From and to.
   std::vector<cf64> values;                         ///< [antenna][channel][time][jones]
   std::vector<bool> flags;
+  bool holds_cables = false;
 };
 
 StoredTable read_calh5(const std::string& path);

@@ -169,6 +169,22 @@ void fit_loop(Graph& graph, const Steer& steer) {
   }
 }
 
+/// Slow frames are small, so that by its bytes a gulp of them could last for hours, during all of
+/// which the block that waits for them would have to keep its own input.
+void hasten(const Connection& input, double most_s) {
+  Node& writer = *input.edge->writer;
+  if (lasting_s(writer, std::min(writer.state().gulp, writer.loop_gulp)) > most_s) {
+    writer.loop_gulp = std::max(step_unit(writer.state()),
+                                static_cast<std::int64_t>(most_s / lasting_s(writer, 1)));
+  }
+  for (const Connection& earlier : writer.inputs) hasten(earlier, most_s);
+}
+
+void hasten_for(const Node& waiting, const Connection& input) {
+  if (!input.spec.clock || !waiting.pace().clock) return;
+  hasten(input, std::max(period_s(input.spec), 16 * lasting_s(waiting, waiting.state().gulp)));
+}
+
 void tell_time(const Connection& input) {
   if (std::exchange(input.edge->tells_time, true)) return;
   for (const Connection& earlier : input.edge->writer->inputs) tell_time(earlier);
@@ -186,6 +202,13 @@ void fit_loops(Graph& graph) {
   for (const Steer& steer : graph.steers) {
     if (steer.node != nullptr && steer.target != nullptr)
       steer.node->explain([&] { fit_loop(graph, steer); });
+  }
+  for (const auto& node : graph.nodes) {
+    for (const Connection& input : node->held) hasten_for(*node, input);
+  }
+  for (const Steer& steer : graph.steers) {
+    if (steer.node != nullptr && steer.target != nullptr && steer.has_latency)
+      hasten_for(*steer.target, steer.node->inputs.front());
   }
   choose_gulps(graph);
 }

@@ -59,7 +59,9 @@ void check_horizon(const Node& node, const ChangeRequest& request, std::optional
       return std::asin(point_at(*stream.telescope, position, time).w[2]) * 180 / std::numbers::pi;
     };
     const Time start = request.at->plus(1e-9);
-    if (const auto why = beyond_table(position, start)) throw ConfigError(where, *why);
+    for (const Time time : {start, std::max(start, until.value_or(start))}) {
+      if (const auto why = beyond_table(position, time)) throw ConfigError(where, *why);
+    }
     if (elevation_deg(start) < 0) {
       throw ConfigError(where, "at ", start.iso(0), ", ", name, " is ",
                         -std::round(elevation_deg(start) * 10) / 10,

@@ -51,7 +51,9 @@ def assert_same(uv, wanted, hz=1e-3):
         each.reorder_blts("time", minor_order="baseline", run_check=False)
         each.reorder_pols(run_check=False)
     for name in "data", "flag", "nsample", "ant_1", "ant_2", "polarization":
-        np.testing.assert_array_equal(getattr(uv, f"{name}_array"), getattr(wanted, f"{name}_array"))
+        np.testing.assert_array_equal(
+            getattr(uv, f"{name}_array"), getattr(wanted, f"{name}_array")
+        )
     for name, tolerance in {
         "time_array": 1e-9,
         "uvw_array": 1e-6,
@@ -59,7 +61,9 @@ def assert_same(uv, wanted, hz=1e-3):
         "integration_time": 1e-5,
         "phase_center_app_ra": 5e-6,  # Readers add polar motion.
     }.items():
-        np.testing.assert_allclose(getattr(uv, name), getattr(wanted, name), 0, tolerance, True, name)
+        np.testing.assert_allclose(
+            getattr(uv, name), getattr(wanted, name), 0, tolerance, True, name
+        )
     np.testing.assert_allclose(abs(uv.channel_width), wanted.channel_width, rtol=1e-6)
     assert (uv.vis_units, names(uv)) == (wanted.vis_units, names(wanted))
     assert uv.telescope.name == wanted.telescope.name
@@ -123,16 +127,22 @@ def test_each_scan_of_a_night_is_there_under_its_name(fringe):
         56: "{ra: 23h23m24s, dec: +58d48m54s, name: Cas A}",
     }
     schedule = "schedule:\n" + "".join(
-        f"  - {{at: {at} ms, set: {{delay.phase_center: {center}}}}}\n" for at, center in scans.items()
+        f"  - {{at: {at} ms, set: {{delay.phase_center: {center}}}}}\n"
+        for at, center in scans.items()
     )
-    fringe.run(schedule + small(writers(formats=FORMATS, source="correlate"), "duration: 72 samples"))
+    fringe.run(
+        schedule + small(writers(formats=FORMATS, source="correlate"), "duration: 72 samples")
+    )
     moon = None
     for kind in FORMATS:
         uv = UVData.from_file(f"{fringe.folder}/out.{kind}", strict_uvw_antpos_check=True)
         found = names(uv)[::6]
         moon = moon or found[4]
         assert moon.lower() == "moon"
-        assert found == ["Cas A"] * 2 + ["Cygnus A, the 'radio' galaxy"] * 2 + [moon] * 3 + ["Cas A"] * 2
+        assert (
+            found
+            == ["Cas A"] * 2 + ["Cygnus A, the 'radio' galaxy"] * 2 + [moon] * 3 + ["Cas A"] * 2
+        )
         assert uv.Nphase == 5 and "delay.phase_center" in uv.history + changes(fringe, kind)
         # Each row's uvw and phase belong to the centre that it states.
         uv.phase(ra=6.1234877, dec=1.0265154, cat_name="source")
@@ -159,7 +169,9 @@ def test_dp3_averages_the_measurement_set_and_flags_it_in_place(fringe):
         ["msout=.", "steps=[preflag]", "preflag.chan=[1]"],
     ):
         command = [sys.executable, "-c", script, "msin=out.ms", "numthreads=1", *options]
-        done = subprocess.run(command, cwd=fringe.folder, capture_output=True, text=True, check=False)
+        done = subprocess.run(
+            command, cwd=fringe.folder, capture_output=True, text=True, check=False
+        )
         assert done.returncode == 0, done.stdout + done.stderr
     with tables.table(str(fringe.folder / "mean.ms"), ack=False) as table:
         good = ~table.getcol("FLAG")[:, 0, 0]

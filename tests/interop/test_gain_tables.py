@@ -205,6 +205,24 @@ def test_real_calibrators_reach_their_coherence(
         assert left == pytest.approx(residual[product], rel=0.02)
 
 
+def test_pyuvdata_applies_solutions_that_span_several_integrations(fringe):
+    rng, frequencies = np.random.default_rng(2), 150e6 + 1e5 * np.arange(3)
+    gains = np.repeat(random_gains(rng, (3, 3, 5, 2)), 2, axis=0)
+    blocks = [
+        source_of(fringe, measured(np.ones((3, 15)), gains), frequencies),
+        {"block": "write_uvh5", "path": "raw.uvh5"},
+        {"block": "solve", "input": "read_hdf5", "integration": "2 s"},
+        {"block": "write_calh5", "path": "gains.calh5"},
+    ]
+    fringe.run(describe(layout(5), blocks))
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        table = UVCal.from_file(fringe.folder / "gains.calh5")
+    expected = uvcalibrate(UVData.from_file(fringe.folder / "raw.uvh5"), table, inplace=False)
+    assert np.abs(expected.get_data("xx") - 1).max() < 1e-3
+    assert_same(calibrated(fringe, "raw.uvh5", "gains.calh5")[0], expected)
+
+
 def test_gains_agree_with_dp3s_gaincal(fringe):
     rng, count, frequencies = np.random.default_rng(1), 12, 150e6 + 1e5 * np.arange(3)
     values = measured(np.ones((3, 78)), random_gains(rng, (3, count, 2)))
@@ -253,7 +271,7 @@ def test_gains_agree_with_dp3s_gaincal(fringe):
     with h5py.File(fringe.folder / "dp3.h5") as file:
         theirs = file["sol000/amplitude000/val"][0] * np.exp(1j * file["sol000/phase000/val"][0])
     ours = load(fringe.folder / "ours.h5").data[0]
-    assert np.abs(referred(theirs.conj()) - ours).max() < 1e-4
+    assert np.abs(referred(theirs) - ours).max() < 1e-4
 
 
 def test_gains_that_were_flushed_survive_a_kill(fringe):

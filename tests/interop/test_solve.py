@@ -13,6 +13,7 @@ from visibilities import (
     referred,
     sky,
     source_of,
+    telescope,
     through,
 )
 
@@ -362,3 +363,116 @@ def test_solve_refuses_with_the_cause(fringe, settings, cause):
         cause
         in fringe.run(describe(layout(3), [source, {"block": "solve"} | settings]), status=2).stderr
     )
+
+
+@pytest.mark.parametrize("count, louder", [(4, [20]), (6, [15]), (12, [1000]), (32, [100, 300])])
+def test_loud_antennas_do_not_hinder_the_others(fringe, device, count, louder):
+    positions, _, gains, values = observed(count, frames=2, level=1e-3)
+    levels = np.ones((count, 2))
+    levels[1 : 1 + len(louder)] = np.c_[louder]
+    first, second = np.triu_indices(count)
+    values = values * (levels[first, 0] * levels[second, 0])[:, None]
+    solve = {"block": "solve", "sources": SOURCES, "integration": "2 s"}
+    found = through(fringe, positions, [source_of(fringe, values, HZ), solve], device)
+    assert (found.weights == 1).all()
+    assert np.abs(found.data / levels - referred(gains)).max() < 5e-3
+
+
+@pytest.mark.parametrize("kind", ["gain", "phase"])
+def test_one_misfit_does_not_spoil_a_small_array(fringe, device, kind):
+    positions, _, _, values = observed(7, level=0.01)
+    own = baselines_of(2, 7)
+    values[:, :, own] = noise(np.random.default_rng(5), values[:, :, own].shape)
+    solve = {"block": "solve", "sources": SOURCES, "type": kind}
+    weights = through(fringe, positions, [source_of(fringe, values, HZ), solve], device).weights
+    assert (weights[:, :, 2] < 0).all() and (np.delete(weights, 2, axis=2) == 1).all()
+
+
+def simulated(seconds=1, **more):
+    """A unit source at the zenith, through random gains."""
+    return {
+        "block": "simulate",
+        "name": "sky",
+        "channels": 4,
+        "sample_rate": 400,
+        "center_frequency": 15e7,
+        "start_time": START,
+        "duration": f"{seconds} s",
+        "sources": [{"l": 0, "m": 0}],
+        "noise": 0.01,
+        "gains": {},
+    } | more
+
+
+VISIBILITIES = {"block": "correlate", "name": "vis", "integration": "0.25 s"}
+SOLVE = {"block": "solve", "sources": [{"l": 0, "m": 0}]}
+FLAT = layout(5) * [1, 1, 0]
+
+
+@pytest.mark.parametrize("feeds", ["xy", "rl"])
+@pytest.mark.parametrize("pols", [[1, 0], [1], [0]])
+def test_selected_gains_reach_their_own_feeds(fringe, feeds, pols):
+    blocks = [
+        simulated(),
+        VISIBILITIES,
+        SOLVE,
+        {"block": "select", "axes": {"pol": pols}},
+        {"block": "calibrate", "input": {"in": "vis", "solutions": "select"}},
+    ]
+    found = through(fringe, FLAT, blocks, telescope=telescope(FLAT) | {"feeds": feeds})
+    for pol in range(2):
+        assert ((found.weights[..., 3 * pol] > 0) == (pol in pols)).all()
+        assert pol not in pols or np.abs(found.data[..., 3 * pol] - 1).max() < 0.1
+
+
+def test_a_file_of_gains_holds_the_cables_as_their_stream_does(fringe):
+    array = telescope(FLAT)
+    for number, antenna in enumerate(array["antennas"]):
+        antenna["delay_ns"] = 7 * number
+    blocks = [simulated(), VISIBILITIES, SOLVE, {"block": "write_calh5", "path": "g.calh5"}]
+    fringe.run(describe(FLAT, blocks, telescope=array))
+    calibrate = {"block": "calibrate", "solutions": "g.calh5"}
+    blocks = [simulated(), calibrate, {"block": "delay"}, VISIBILITIES]
+    assert np.abs(through(fringe, FLAT, blocks, telescope=array).data[..., 0] - 1).max() < 0.1
+    blocks = [simulated(), {"block": "delay"}, calibrate, VISIBILITIES]
+    assert "twice" in through(fringe, FLAT, blocks, telescope=array).log
+
+
+def test_a_blocks_name_may_be_part_of_anothers(fringe):
+    blocks = [
+        simulated(2, sample_rate=4e4),
+        {"block": "calibrate", "name": "precal"},
+        VISIBILITIES,
+        SOLVE,
+        {"block": "steer", "set": "precal.solutions", "latency": "0.5 s"},
+        {"block": "steer", "input": "solve", "set": "cal.solutions", "latency": "0.5 s"},
+        {"block": "calibrate", "name": "cal", "input": "vis"},
+    ]
+    assert np.abs(through(fringe, FLAT, blocks).data[-1, ..., 0] - 1).max() < 0.1
+
+
+def test_stored_gains_are_held_with_little_memory_and_say_when_they_are_late(fringe):
+    through(fringe, FLAT, [simulated(150), VISIBILITIES, SOLVE])
+    (fringe.folder / "out.h5").rename(fringe.folder / "gains.h5")
+    blocks = [
+        {"block": "read_hdf5", "path": "gains.h5"},
+        simulated(0.01, sample_rate=1e5, channels=1, start_time="2025-09-01T20:00:00Z"),
+        {"block": "calibrate", "input": {"in": "sky", "solutions": "read_hdf5"}},
+    ]
+    found = through(fringe, FLAT, blocks)
+    assert (found.weights <= 0).all() and "begins after the data" in found.log
+    blocks[1] |= {"duration": "150 s"}
+    fringe.write(describe(FLAT, [*blocks, {"block": "discard"}]), "long.yaml")
+    assert "GB" not in fringe("check", "long.yaml").stdout
+
+
+def test_what_the_description_alone_rules_out_is_refused_before_the_run(fringe):
+    later = [{"at": "0.5 s", "set": {"solve.sources": [{"l": 0, "m": 0}]}}]
+    table = {"block": "write_antennas", "path": "antennas.csv"}
+    picked = {"block": "select", "axes": {"pol": [1]}}
+    for blocks, more, cause in [
+        ([VISIBILITIES, {"block": "solve"}], {"schedule": later}, "started with some"),
+        ([VISIBILITIES, SOLVE | {"min_baseline": "1 km"}], {}, "leaves no baseline"),
+        ([picked, VISIBILITIES, SOLVE | {"type": "delay"}, table], {}, "which feed is called X"),
+    ]:
+        assert cause in fringe.run(describe(FLAT, [simulated(), *blocks], **more), status=2).stderr

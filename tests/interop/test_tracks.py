@@ -74,7 +74,9 @@ def oriented(uv):
     x, y = (angle.to_value("arcsec") for angle in iers.earth_orientation_table.get().pm_xy(START))
     antennas = ", ".join(
         f"{{name: '{name}', east: {e}, north: {n}, up: {u}}}"
-        for name, (e, n, u) in zip(uv.telescope.antenna_names, uv.telescope.get_enu_antpos(), strict=True)
+        for name, (e, n, u) in zip(
+            uv.telescope.antenna_names, uv.telescope.get_enu_antpos(), strict=True
+        )
     )
     return f"""telescope:
   location: {{latitude: 34.247 deg, longitude: -107.64 deg, height: 2133.6 m}}
