@@ -12,7 +12,7 @@
 // autocorrelation shows that, so where there is one, the gain must explain enough of it too.
 #pragma once
 
-#include "blocks/calibrate/equations.h"
+#include "blocks/calibrate/dense_rows.h"
 
 namespace fringe::calibrate {
 
@@ -48,6 +48,7 @@ struct SolveGains {
                             unknowns.rows + (problem * count),
                             nexts + (problem * count),
                             quiets + (problem * count)};
+    if constexpr (Team::size == 1) lay_out(equations, problem);
     own.solve();
   }
 
@@ -85,6 +86,7 @@ struct SolveGains {
 
     template <bool whole>
     FRINGE_HOST_DEVICE void find_rows(const float* scales = nullptr) const {
+      if constexpr (Team::size == 1) return find_dense_rows(whole, gains, scales, rows);
       for (int p = team.crew(); p < count; p += Team::crews) {
         if (!is_good(p)) continue;
         const Equations::Row row =
