@@ -36,6 +36,9 @@ DeviceChoice choose_device(const Value& asked, int turn = 0);
 std::string plan_ranks_text(const Description& description, const PipelineOptions& options,
                             int ranks, bool dot);
 
+/// The plan for scripts. With `ranks` above 0 it is rank 0's, and lists those of all ranks too.
+std::string plan_json(const Description& description, const PipelineOptions& options, int ranks);
+
 /// "[HOST:]PORT", with an IPv6 host in brackets. The host is loopback unless it is given.
 struct HttpAddress {
   std::string host;

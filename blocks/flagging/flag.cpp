@@ -2,22 +2,24 @@
 #include <algorithm>
 #include <array>
 #include <cctype>
-#include <cmath>
+#include <map>
 
+#include "blocks/flagging/antenna_list.h"
 #include "blocks/flagging/listed_cells.h"
+#include "blocks/kit/index_tables.h"
 #include "blocks/kit/joins.h"
 #include "fringe/block.h"
 #include "fringe/cells.h"
-#include "fringe/labels.h"
 
-namespace fringe {
+namespace fringe::flagging {
 namespace {
 
 class Flag : public Block {
-  Param<std::vector<std::string>> antennas_{
+  Param<AntennaList> antennas_{
       this,
       "antennas",
-      "Names or numbers to flag; NAME/x or NAME/y flags one polarisation",
+      "Names or numbers to flag; NAME/x or NAME/y flags one polarisation. A steer adds "
+      "those that check_antennas finds at fault",
       {},
       live};
   Input<> in_{this, "in", "Visibilities, or anything with an antenna axis", {.scaled = true}};
@@ -28,7 +30,7 @@ class Flag : public Block {
 
   void plan() override {
     const Spec& input = in_.spec();
-    const bool visibilities = input.find("baseline") != nullptr;
+    const bool visibilities = has_baselines();
     if (!visibilities) static_cast<void>(input.axis("antenna"));
     if (visibilities && (std::ssize(input.baselines) != input.size("baseline") ||
                          std::ssize(input.products) != input.size("product"))) {
@@ -39,113 +41,131 @@ class Flag : public Block {
     // Voltages come too fast for a weight a frame.
     Validity validity{{}, input.validity || visibilities ? given.run : 64};
     for (const std::string& name : input.axis_names()) {
-      const bool told_apart = visibilities ? name == "baseline" || name == "product"
-                                           : name == "antenna" || name == "pol";
-      if (told_apart || std::ranges::count(given.axes, name) > 0) validity.axes.push_back(name);
+      if (std::ranges::count(listed_axes(), name) + std::ranges::count(given.axes, name) > 0)
+        validity.axes.push_back(name);
     }
     out_.spec() = input;
+    if (in_loop()) out_.spec().attributes[suspends_attribute] = "true";
     out_.own_validity(validity);
     out_.passes_samples();
     std::int64_t cells = 1;
     for (const std::string& axis : validity.axes) cells *= input.size(axis);
-    set_scratch(cells * 5);
+    set_scratch(cells * 9);
   }
 
-  // Without a telescope, antennas go by their places on the axis.
-  [[nodiscard]] std::vector<Antenna> known_antennas() const {
-    const Spec& input = in_.spec();
-    if (input.telescope) return input.telescope->antennas;
-    const Axis* axis = input.find("antenna");
-    std::int64_t count = axis == nullptr ? 0 : std::max(axis->size, axis->global_size);
-    for (const auto [first, second] : input.baselines)
-      count = std::max<std::int64_t>({count, first + 1, second + 1});
-    std::vector<Antenna> antennas(count);
-    for (int place = 0; place < count; ++place) antennas[place] = {concat(place), place};
-    return antennas;
-  }
-
+  // What a steer finds comes on top of what the user has listed.
   void list_antennas() {
-    const std::vector<Antenna> known = known_antennas();
-    const auto place_of = [&](const std::string& text) {
-      const auto named = std::ranges::find(known, text, &Antenna::name);
-      const auto number = [](const Antenna& antenna) { return concat(antenna.number); };
-      return (named != known.end() ? named : std::ranges::find(known, text, number)) -
-             known.begin();
-    };
+    if (!antennas_->found) stated_ = antennas_->entries;
+    const std::vector<Antenna> known = antennas_of(in_.spec());
+    std::map<std::string, std::int64_t> places;
+    for (std::int64_t n = 0; n < std::ssize(known); ++n) places.emplace(known[n].name, n);
+    for (std::int64_t n = 0; n < std::ssize(known); ++n) places.emplace(concat(known[n].number), n);
     listed_.assign(known.size(), {});
-    for (const std::string& entry : *antennas_) {
-      auto place = place_of(entry);
+    const auto list = [&](const std::string& entry, Listing how) {
+      auto place = places.find(entry);
       std::array pols{true, true};
-      if (place == std::ssize(known) && entry.size() > 2 && entry[entry.size() - 2] == '/') {
+      if (place == places.end() && entry.size() > 2 && entry[entry.size() - 2] == '/') {
         const int feed = std::tolower(static_cast<unsigned char>(entry.back()));
         pols = {feed == 'x' || feed == 'r', feed == 'y' || feed == 'l'};
         antennas_.require(pols[0] || pols[1], "has '", entry, "'; a polarisation is x, y, r or l");
-        place = place_of(entry.substr(0, entry.size() - 2));
+        place = places.find(entry.substr(0, entry.size() - 2));
       }
-      if (place == std::ssize(known) && sources_.size() > 0) {
+      if (place == places.end()) return false;
+      for (const int pol : {0, 1}) {
+        Listing& own = listed_[place->second][pol];
+        if (pols[pol]) own = std::max(own, how);
+      }
+      return true;
+    };
+    for (const std::string& entry : stated_) {
+      if (list(entry, Listing::flagged)) continue;
+      if (sources_.size() > 0) {
         warn("'", entry, "' is no longer among the input's antennas");
         continue;
       }
-      if (place == std::ssize(known)) {
-        std::vector<std::string> names(known.size());
-        std::ranges::transform(known, names.begin(), &Antenna::name);
-        antennas_.fail("has '", entry, "', which is no antenna; ", suggest(entry, names));
-      }
-      for (const int pol : {0, 1}) listed_[place][pol] |= pols[pol];
+      std::vector<std::string> names(known.size());
+      std::ranges::transform(known, names.begin(), &Antenna::name);
+      antennas_.fail("has '", entry, "', which is no antenna; ", suggest(entry, names));
     }
-    // The list names the telescope's feeds, which a selection may have put in other places.
-    const std::string order = attribute(in_.spec(), label::pols);
-    if (order.empty()) return;
-    for (auto& pols : listed_) pols = {pols[order.front() == '1'], pols[order.back() == '1']};
+    // A steer may know of antennas that were selected away before this block.
+    if (antennas_->found) {
+      for (const std::string& entry : antennas_->entries)
+        list(entry, in_loop() ? Listing::suspended : Listing::flagged);
+    }
+    for (auto& pols : listed_) pols = {pols[feed_at(in_.spec(), 0)], pols[feed_at(in_.spec(), 1)]};
   }
 
-  [[nodiscard]] bool is_listed(std::int64_t cell) const {
+  [[nodiscard]] bool in_loop() const { return antennas_.steered() == Steered::in_loop; }
+
+  [[nodiscard]] bool has_baselines() const { return in_.spec().find("baseline") != nullptr; }
+  [[nodiscard]] std::vector<std::string> listed_axes() const {
+    if (has_baselines()) return {"baseline", "product"};
+    return {"antenna", "pol"};
+  }
+
+  /// For each combination of places on listed_axes().
+  [[nodiscard]] std::vector<Listing> listings() const {
     const Spec& input = in_.spec();
-    const auto index_on = [&](const char* axis) {
-      return input.size(axis) == 1 ? 0 : cell / out_.spec().cell_stride(axis) % input.size(axis);
-    };
-    if (input.find("baseline") == nullptr) {
-      const auto pols = listed_.at(input.axis("antenna").offset + index_on("antenna"));
-      return input.size("pol") == 2 ? pols[index_on("pol")] : pols[0] || pols[1];
+    std::vector<Listing> all;
+    if (!has_baselines()) {
+      const Axis& axis = input.axis("antenna");
+      const std::int64_t count = input.size("pol");
+      for (std::int64_t i = 0; i < axis.size * count; ++i) {
+        const auto pols = listed_.at(axis.offset + (i / count));
+        all.push_back(count == 2 ? pols[i % 2] : std::max(pols[0], pols[1]));
+      }
+      return all;
     }
     // A Stokes parameter takes both polarisations.
-    const auto uses = [&](int antenna, char feed) {
-      return (listed_.at(antenna)[0] && feed != 'Y' && feed != 'L') ||
-             (listed_.at(antenna)[1] && feed != 'X' && feed != 'R');
+    const auto of_end = [&](int antenna, char feed) {
+      return std::max(feed != 'Y' && feed != 'L' ? listed_.at(antenna)[0] : Listing::none,
+                      feed != 'X' && feed != 'R' ? listed_.at(antenna)[1] : Listing::none);
     };
-    const Baseline& baseline = input.baselines[index_on("baseline")];
-    const std::string& product = input.products[index_on("product")];
-    return uses(baseline.first, product.front()) || uses(baseline.second, product.back());
+    for (const auto [first, second] : input.baselines) {
+      for (const std::string& product : input.products)
+        all.push_back(std::max(of_end(first, product.front()), of_end(second, product.back())));
+    }
+    return all;
   }
 
   void prepare() override {
-    sources_ = {executor(), cell_table(in_.spec(), out_.spec().validity->axes)};
-    marks_ = {executor(), sources_.size()};
+    const Spec& input = in_.spec();
+    const std::vector<std::string>& axes = out_.spec().validity->axes;
+    sources_ = {executor(), cell_table(input, axes)};
+    Spec table;
+    for (const std::string& name : listed_axes()) table.axes.push_back({name, input.size(name)});
+    Places rows{0};
+    for (const std::string& name : axes)
+      extend(rows, counting(input.size(name)), table.stride(name));
+    rows_ = {executor(), rows};
+    marks_ = {executor(), table.elements()};
   }
 
   void begin_sequence() override { update(); }
 
   void update() override {
-    if (antennas_->empty() && !flags_any_) return;
-    std::vector<std::uint8_t> marks(marks_.size());
-    for (std::int64_t cell = 0; cell < marks_.size(); ++cell) marks[cell] = is_listed(cell) ? 1 : 0;
-    flags_any_ = std::ranges::count(marks, 1) > 0;
-    marks_.upload(executor(), marks);
+    if (stated_.empty() && antennas_->entries.empty() && !flags_any_) return;
+    std::vector<Listing> marks = listings();
+    flags_any_ = std::ranges::count(marks, Listing::none) < std::ssize(marks);
+    if (marks != uploaded_) marks_.upload(executor(), marks);
+    uploaded_ = std::move(marks);
   }
 
   void process(Step& step) override {
     pass_samples(executor(), step, in_, out_);
     if (step.weights(in_).complete() && !flags_any_) return;
     const std::span<float> weights = step.write_weights(out_);
-    const std::int64_t cells = marks_.size();
+    const std::int64_t cells = rows_.size();
     for_each(executor(), {std::ssize(weights) / cells, 1, cells},
-             flagging::FlagListed{step.weights(in_), sources_.data(), marks_.data(), cells,
-                                  weights.data()});
+             FlagListed{step.weights(in_), sources_.data(), rows_.data(), marks_.data(), cells,
+                        weights.data()});
   }
 
-  std::vector<std::array<bool, 2>> listed_;  // [antenna][place on pol]
-  Buffer<std::int32_t> sources_;
-  Buffer<std::uint8_t> marks_;  // [cell]
+  std::vector<std::string> stated_;             // The last list that did not come from a steer.
+  std::vector<std::array<Listing, 2>> listed_;  // [antenna][place on pol]
+  Buffer<std::int32_t> sources_, rows_;         // As in FlagListed.
+  Buffer<Listing> marks_;
+  std::vector<Listing> uploaded_;
   bool flags_any_ = false;
 };
 
@@ -153,4 +173,4 @@ class Flag : public Block {
 
 FRINGE_BLOCK(Flag, "flag", "Flags a list of antennas, which can change while running");
 
-}  // namespace fringe
+}  // namespace fringe::flagging

@@ -5,21 +5,32 @@
 #include <cmath>
 
 #include "blocks/kit/gpu/for_each.h"
+#include "fringe/finding.h"
 #include "fringe/step.h"
 
 namespace fringe::flagging {
+
+/// In rising order of severity. See fringe/finding.h for what it is to be suspended.
+enum class Listing : std::uint8_t { none, suspended, flagged };
 
 /// Over {runs, 1, cells}.
 struct FlagListed {
   Weights given;
   const std::int32_t* sources;  ///< The input's cell for each of the output's.
-  const std::uint8_t* listed;
+  const std::int32_t* rows;     ///< Its place in `listed`.
+  const Listing* listed;
   std::int64_t cells;
   float* weights;
 
   FRINGE_HOST_DEVICE void operator()(std::int64_t run, int /*row*/, int cell) const {
     const float weight = given.complete() ? 1 : given.data[(run * given.cells) + sources[cell]];
-    weights[(run * cells) + cell] = listed[cell] != 0 ? 0 - fabsf(weight) : weight;
+    float& result = weights[(run * cells) + cell];
+    const Listing listing = listed[rows[cell]];
+    if (listing == Listing::flagged) {
+      result = 0 - fabsf(unsuspended(weight));
+    } else {
+      result = listing == Listing::suspended ? suspended(weight) : weight;
+    }
   }
 };
 

@@ -29,8 +29,9 @@ std::string numbered_path(const std::string& path, std::int64_t number) {
 bool same_labels(const Spec& a, const Spec& b) {
   const auto same_antenna = [](const Antenna& x, const Antenna& y) {
     constexpr double tolerance_m = 1e-3;  // Files hold positions on other axes, and round them.
-    return std::tie(x.name, x.number, x.delay_s, x.flagged, x.clock_rate) ==
-               std::tie(y.name, y.number, y.delay_s, y.flagged, y.clock_rate) &&
+    return std::tie(x.name, x.number, x.delay_s, x.flagged, x.clock_rate, x.swapped,
+                    x.rotation_rad) == std::tie(y.name, y.number, y.delay_s, y.flagged,
+                                                y.clock_rate, y.swapped, y.rotation_rad) &&
            std::hypot(x.enu_m[0] - y.enu_m[0], x.enu_m[1] - y.enu_m[1], x.enu_m[2] - y.enu_m[2]) <
                tolerance_m;
   };

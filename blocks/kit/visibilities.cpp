@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "blocks/kit/visibility_axes.h"
 #include "core/stream/products.h"
 #include "fringe/error.h"
 
@@ -29,6 +30,9 @@ void require_visibilities(const Spec& spec) {
         "'products' in the source");
   }
   for (const std::string& product : spec.products) product_code(product);
+}
+
+void require_sky(const Spec& spec) {
   static_cast<void>(spec.require_band());
   int antennas = 0;
   for (const auto [first, second] : spec.baselines)
@@ -48,6 +52,12 @@ bool is_flagged(const Antenna& antenna, char feed) {
 }  // namespace
 
 VisibilityLayout VisibilityLayout::of(const Spec& spec) {
+  const VisibilityLayout layout = layout_of_visibilities(spec);
+  require_sky(spec);
+  return layout;
+}
+
+VisibilityLayout layout_of_visibilities(const Spec& spec) {
   require_visibilities(spec);
   return {.channels = spec.size("channel"),
           .baselines = spec.size("baseline"),
@@ -55,7 +65,7 @@ VisibilityLayout VisibilityLayout::of(const Spec& spec) {
           .sample = {spec.stride("channel"), spec.stride("baseline"), spec.stride("product")},
           .cell = {spec.cell_stride("channel"), spec.cell_stride("baseline"),
                    spec.cell_stride("product")},
-          .imaginary_sign = spec.band->sideband == Sideband::lower ? -1.0F : 1.0F};
+          .imaginary_sign = spec.band && spec.band->sideband == Sideband::lower ? -1.0F : 1.0F};
 }
 
 std::vector<std::int8_t> table_flags(const Spec& spec) {

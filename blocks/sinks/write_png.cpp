@@ -1,8 +1,8 @@
 // Averages a stream down to one or two axes while it flows, and draws that at the end.
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
+#include "blocks/sinks/antenna_plots.h"
 #include "blocks/sinks/averager.h"
 #include "core/stream/observation.h"
 #include "fringe/block.h"
@@ -14,25 +14,9 @@
 namespace fringe {
 namespace {
 
-enum class Kind : std::uint8_t { automatic, image, spectrum, waterfall, series };
+enum class Kind : std::uint8_t { automatic, image, spectrum, waterfall, series, delay, gains };
 
 constexpr std::int64_t waterfall_rows = 1024;
-
-png::PlotAxis plot_axis(const Spec& spec, const std::string& name) {
-  const Axis& axis = spec.axis(name);
-  png::PlotAxis result{axis.unit.empty() ? name : concat(name, " (", axis.unit, ")"),
-                       axis.coordinates};
-  if (name == "l" || name == "m") result.label = name == "l" ? "l (east)" : "m (north)";
-  if (name == "channel" && spec.band) {
-    result = {"frequency (MHz)", spec.band->frequencies_hz};
-    for (double& frequency : result.coordinates) frequency /= 1e6;
-  }
-  if (ssize(result.coordinates) != axis.size) {
-    result = {name, std::vector<double>(axis.size)};
-    std::iota(result.coordinates.begin(), result.coordinates.end(), axis.offset);
-  }
-  return result;
-}
 
 // The sky is seen from below, so east is to the left.
 void mirror(png::Plot& plot) {
@@ -44,11 +28,12 @@ void mirror(png::Plot& plot) {
 
 class WritePng : public Block {
   detail::ClaimedOutput path_{this, "The PNG file"};
-  Choice plot_{this,
-               "plot",
-               "The latest frame's last two axes, the mean over time, a row for each time, or the "
-               "mean of each frame",
-               {"auto", "image", "spectrum", "waterfall", "series"}};
+  Choice plot_{
+      this,
+      "plot",
+      "The latest frame's last two axes, the mean over time, a row for each time, the mean "
+      "of each frame, each antenna's delay spectrum, or the latest gains",
+      {"auto", "image", "spectrum", "waterfall", "series", "delay", "gains"}};
   Param<Value> select_{this, "select",
                        "An index for some axes, as {baseline: 3}; the rest are averaged", Value{}};
   Choice scale_{this, "scale", "Plots the values, or 10 log10 of them", {"linear", "db"}};
@@ -62,8 +47,11 @@ class WritePng : public Block {
   std::optional<PartialFile> names_;
   Kind kind_ = Kind::automatic;
   std::vector<std::string> kept_;
-  std::map<std::string, std::int64_t> selected_;
+  SelectedPlaces selected_;
+  // One of these three holds what is drawn.
   std::optional<Averager> averager_;
+  std::optional<DelayPlot> delays_;
+  std::vector<cf64> gains_;
   Spec shown_;                 // The sequence that the averager holds.
   std::optional<Time> since_;  // When its first frame began.
   double last_s_ = 0;          // Where the last frame lies on the time axis.
@@ -79,20 +67,34 @@ class WritePng : public Block {
     selected_.clear();
     for (const std::string& name : select_->keys()) {
       const auto index = selected_[name] = parse<std::int64_t>(select_->at(name));
+      if (name == "antenna" && *plot_ == "delay") continue;
       const std::int64_t size = spec.axis(name).size;
       select_.require(index >= 0 && index < size, "asks for ", name, " ", index, ", but there are ",
                       size);
     }
     if (spec.find("product") != nullptr) selected_.emplace("product", 0);
     choose_axes(spec);
-    if (kind_ == Kind::image && *refresh_) prefer_gulp(1);
+    if (kind_ == Kind::delay) static_cast<void>(DelayPlot(spec, selected_));
+    if (shows_latest() && *refresh_) prefer_gulp(1);
   }
+
+  [[nodiscard]] bool shows_latest() const { return kind_ == Kind::image || kind_ == Kind::gains; }
 
   void choose_axes(const Spec& spec) {
     kept_ = spec.axis_names();
     std::erase_if(kept_, [&](const std::string& name) { return selected_.contains(name); });
     const auto has = [&](const char* name) { return std::ranges::count(kept_, name) > 0; };
     kind_ = plot_.as<Kind>();
+    const bool may_be_gains =
+        is_complex(spec.dtype) && spec.find("antenna") != nullptr &&
+        spec.elements() == spec.size("channel") * spec.size("antenna") * spec.size("pol");
+    if (kind_ == Kind::automatic && may_be_gains && spec.attributes.contains("solutions"))
+      kind_ = Kind::gains;
+    plot_.require(
+        kind_ != Kind::gains || may_be_gains,
+        "needs complex [time, channel, antenna, pol], as 'solve' gives, but the input is ",
+        spec.shape_text());
+    if (kind_ == Kind::gains || kind_ == Kind::delay) return kept_.clear();
     const auto single = [&](const std::string& name) { return spec.size(name) == 1; };
     if (kind_ == Kind::automatic && std::ranges::all_of(kept_, single)) kind_ = Kind::series;
     if (kind_ == Kind::series) return kept_.clear();
@@ -112,18 +114,22 @@ class WritePng : public Block {
   void begin_sequence() override {
     const Spec& spec = in_.spec();
     const auto changed = std::ranges::find_if(spec.axes, [&](const Axis& axis) {
-      return averager_ && kind_ != Kind::series && axis_difference(shown_, spec, axis.name);
+      return (averager_ || delays_) && kind_ != Kind::series &&
+             axis_difference(shown_, spec, axis.name);
     });
     if (changed != spec.axes.end() && kind_ != Kind::image) {
       warn(
           changed->name == "channel" ? "the frequencies" : concat("the '", changed->name, "' axis"),
           " changed, so the plot starts again");
     }
-    if (!averager_ || changed != spec.axes.end()) {
+    if (kind_ == Kind::gains || ((averager_ || delays_) && changed == spec.axes.end())) return;
+    if (kind_ == Kind::delay) {
+      delays_.emplace(spec, selected_);
+    } else {
       averager_.emplace(spec, kept_, selected_, kind_ == Kind::spectrum ? 1 : waterfall_rows);
-      frames_ = 0;
-      shown_ = spec;
     }
+    frames_ = 0;
+    shown_ = spec;
   }
 
   void update() override { begin_sequence(); }
@@ -131,9 +137,9 @@ class WritePng : public Block {
   void process(Step& step) override {
     const Spec& spec = in_.spec();
     const std::int64_t frames = step.frames(in_);
-    const std::int64_t first = kind_ == Kind::image ? frames - 1 : 0;
-    if (kind_ == Kind::image) {
-      averager_->clear();
+    const std::int64_t first = shows_latest() ? frames - 1 : 0;
+    if (shows_latest()) {
+      if (averager_) averager_->clear();
       frames_ = 0;
       shown_ = spec;
     }
@@ -151,7 +157,10 @@ class WritePng : public Block {
         }
         last_s_ = when;
       }
-      averager_->add(step.read_bytes(in_).data(), step.weights(in_), frame, when);
+      const std::byte* span = step.read_bytes(in_).data();
+      if (averager_) averager_->add(span, step.weights(in_), frame, when);
+      if (delays_) delays_->add(span, step.weights(in_), frame);
+      if (kind_ == Kind::gains) gains_ = valid_elements(spec, span, step.weights(in_), frame);
     }
     const auto now = std::chrono::steady_clock::now();
     if (*refresh_ && now - drawn_ >= std::chrono::duration<double>((*refresh_)->s)) {
@@ -189,24 +198,40 @@ class WritePng : public Block {
     return units.empty() || units == "uncalib" || squared ? label : concat(label, " (", units, ")");
   }
 
-  void save(bool complete) {
+  [[nodiscard]] png::Plot plot_of_means() const {
     const png::PlotAxis time{shown_.clock ? "time (s)" : shown_.frame_axis, averager_->times()};
-    png::Plot plot{.title = title_->value_or(default_title()),
-                   .x = kind_ == Kind::series ? time : plot_axis(shown_, kept_.back()),
+    png::Plot plot{.x = kind_ == Kind::series ? time : plot_axis(shown_, kept_.back()),
                    .square_cells = kind_ == Kind::image,
-                   .value_label = value_label(),
                    .values = averager_->means()};
     if (kind_ == Kind::image) {
       plot.y = plot_axis(shown_, kept_.front());
     } else if (kind_ == Kind::waterfall || (kind_ == Kind::automatic && frames_ > 1)) {
       plot.y = time;
     }
-    if (*scale_ == "db") {
-      for (float& value : plot.values) value = 10 * std::log10(value);
-    }
-    if (*range_) plot.range = {(*range_)->front(), (*range_)->back()};
     if (!kept_.empty() && kept_.back() == "l") mirror(plot);
-    const std::string picture = png::draw(plot).encoded();
+    return plot;
+  }
+
+  [[nodiscard]] std::vector<png::Plot> plots() const {
+    if (kind_ == Kind::gains) return gain_plots(shown_, selected_, gains_);
+    png::Plot plot = delays_ ? delays_->plot() : plot_of_means();
+    plot.value_label = value_label();
+    return {std::move(plot)};
+  }
+
+  void save(bool complete) {
+    std::vector<png::Canvas> panels;
+    for (png::Plot& plot : plots()) {
+      plot.title = title_->value_or(default_title());
+      const bool is_phase = plot.range.has_value();
+      if (*scale_ == "db" && !is_phase) {
+        for (float& value : plot.values) value = 10 * std::log10(value);
+        plot.value_label += kind_ == Kind::gains ? " (dB)" : "";
+      }
+      if (*range_ && !is_phase) plot.range = {(*range_)->front(), (*range_)->back()};
+      panels.push_back(png::draw(plot));
+    }
+    const std::string picture = png::Canvas::tiled(panels, 2).encoded();
     PlainFile file(names_->working_path(), path_.writer);
     file.write(std::as_bytes(std::span(picture)));
     file.close();
@@ -216,6 +241,7 @@ class WritePng : public Block {
 
 }  // namespace
 
-FRINGE_BLOCK(WritePng, "write_png", "Draws an image, a spectrum, a waterfall or a time series");
+FRINGE_BLOCK(WritePng, "write_png",
+             "Draws an image, a spectrum, a waterfall, a time series, delay spectra or gains");
 
 }  // namespace fringe

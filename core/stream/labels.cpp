@@ -1,6 +1,7 @@
 // The half of fringe/labels.h that selects and joins labels.
 #include "fringe/labels.h"
 
+#include "core/stream/feeds.h"
 #include "core/stream/label_lists.h"
 #include "core/stream/provenance.h"
 
@@ -223,7 +224,7 @@ void join_labels(Spec& spec, const Spec& more, const std::string& name) {
   }
   // These list antennas or windows by name, so the whole has the lines of all the parts.
   for (const char* key : {stated::antenna_diameters, stated::mount_type, stated::feed_angles,
-                          stated::spectral_windows, stated::x_orientation}) {
+                          stated::spectral_windows, stated::x_orientation, feeds_undone}) {
     const std::string lines = attribute(more, key);
     if (attribute(spec, key).find(lines) == std::string::npos) spec.attributes[key] += lines;
   }

@@ -24,6 +24,8 @@ void write_telescope(const Group& group, const Telescope& telescope) {
   std::vector<double> delays;
   std::vector<std::int8_t> flags;
   std::vector<double> clock_rates;
+  std::vector<std::int8_t> swaps;
+  std::vector<double> rotations;
   for (const Antenna& antenna : telescope.antennas) {
     names.push_back(antenna.name);
     numbers.push_back(antenna.number);
@@ -31,6 +33,8 @@ void write_telescope(const Group& group, const Telescope& telescope) {
     delays.insert(delays.end(), antenna.delay_s.begin(), antenna.delay_s.end());
     flags.insert(flags.end(), antenna.flagged.begin(), antenna.flagged.end());
     clock_rates.push_back(antenna.clock_rate);
+    swaps.push_back(antenna.swapped ? 1 : 0);
+    rotations.push_back(antenna.rotation_rad);
   }
   const auto count = std::ssize(names);
   group.write("names", names);
@@ -39,6 +43,8 @@ void write_telescope(const Group& group, const Telescope& telescope) {
   group.write("delays", {delays, {count, 2}});
   group.write("flagged", {flags, {count, 2}});
   group.write("clock_rates", clock_rates);
+  group.write("swapped", swaps);
+  group.write("rotations", rotations);
 }
 
 Telescope read_telescope(const Group& group) {
@@ -67,6 +73,15 @@ Telescope read_telescope(const Group& group) {
   const std::vector<double> delays = column("delays", 2);
   const std::vector<double> flags = column("flagged", 2);
   const std::vector<double> clock_rates = column("clock_rates", 1);
+  // Older files lack these.
+  const auto column_or_zeros = [&](const char* name) {
+    return group.has(name) ? column(name, 1) : std::vector<double>(names.size());
+  };
+  const std::vector<double> swaps = column_or_zeros("swapped");
+  const std::vector<double> rotations = column_or_zeros("rotations");
+  if (!std::ranges::all_of(rotations, [](double angle) { return std::isfinite(angle); })) {
+    throw Error(group.label(), " is damaged: a feed's rotation is not finite");
+  }
   for (std::size_t i = 0; i < names.size(); ++i) {
     telescope.antennas.push_back(
         {names[i],
@@ -74,7 +89,9 @@ Telescope read_telescope(const Group& group) {
          {positions[3 * i], positions[(3 * i) + 1], positions[(3 * i) + 2]},
          {delays[2 * i], delays[(2 * i) + 1]},
          {flags[2 * i] != 0, flags[(2 * i) + 1] != 0},
-         clock_rates[i]});
+         clock_rates[i],
+         swaps[i] != 0,
+         rotations[i]});
   }
   return telescope;
 }

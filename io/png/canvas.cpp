@@ -64,6 +64,23 @@ Colour colour_map(double fraction) {
 Canvas::Canvas(int width, int height)
     : width_(width), height_(height), pixels_(std::size_t{1} * width * height, white) {}
 
+Canvas Canvas::tiled(const std::vector<Canvas>& panels, int columns) {
+  const int count = static_cast<int>(panels.size());
+  const int width = std::ranges::max_element(panels, {}, &Canvas::width_)->width_;
+  const int height = std::ranges::max_element(panels, {}, &Canvas::height_)->height_;
+  Canvas whole(width * std::min(count, columns), height * ((count + columns - 1) / columns));
+  for (int n = 0; n < count; ++n) {
+    const Canvas& panel = panels[n];
+    for (std::ptrdiff_t y = 0; y < panel.height_; ++y) {
+      const int left = n % columns * width;
+      const int top = n / columns * height;
+      std::copy_n(panel.pixels_.begin() + (y * panel.width_), panel.width_,
+                  whole.pixels_.begin() + ((top + y) * whole.width_) + left);
+    }
+  }
+  return whole;
+}
+
 void Canvas::fill(const Box& box, Colour colour) {
   for (int y = std::max(0, box.top); y < std::min(height_, box.top + box.height); ++y) {
     for (int x = std::max(0, box.left); x < std::min(width_, box.left + box.width); ++x) {

@@ -27,6 +27,9 @@ class Canvas {
  public:
   Canvas(int width, int height);
 
+  /// The pictures side by side, in rows of at most `columns`.
+  static Canvas tiled(const std::vector<Canvas>& panels, int columns);
+
   void fill(const Box& box, Colour colour);
   /// Centres the text on (x, y).
   void write(std::string_view text, int x, int y, bool upward = false);

@@ -16,26 +16,34 @@ constexpr int usual_pixels = 512;
 constexpr int most_pixels = 2048;
 constexpr int tick_length = 5;
 constexpr int label_room = 34;
+constexpr int text_room = 18;
+constexpr int dash_length = 4;
+constexpr Colour jump_colour{220, 60, 60};
 
 struct Tick {
-  double place;  // From 0 to 1 along the axis.
-  std::string text;
+  double place;      // From 0 to 1 along the axis.
+  std::string text;  // None marks a jump of the coordinates.
 };
 
-// Up to six round numbers within the range, each with its text.
-std::vector<std::pair<double, std::string>> round_values(Range range) {
+std::string text_of(double value, int digits) {
+  std::ostringstream text;
+  text.precision(digits);
+  text << value;
+  return text.str();
+}
+
+// Round numbers within the range, each with its text: up to `most`, or one more.
+std::vector<std::pair<double, std::string>> round_values(Range range, double most = 5.5) {
   const auto [low, high] = std::minmax(range[0], range[1]);
   if (!(high - low > 1e-9 * std::abs(high))) return {{low, concat(low)}};
-  const double decade = std::pow(10, std::floor(std::log10((high - low) / 5.5)));
+  const double decade = std::pow(10, std::floor(std::log10((high - low) / most)));
   double step = decade;
-  for (const double factor : {2, 5, 10}) step = (high - low) / step > 5.5 ? factor * decade : step;
+  for (const double factor : {2, 5, 10}) step = (high - low) / step > most ? factor * decade : step;
+  const int digits = std::max(4, 2 + static_cast<int>(std::log10(std::max(-low, high) / step)));
   std::vector<std::pair<double, std::string>> values;
   for (auto n = std::llround(std::ceil(low / step)); static_cast<double>(n) * step <= high; ++n) {
     const double value = static_cast<double>(n) * step;
-    std::ostringstream text;
-    text.precision(std::max(4, 2 + static_cast<int>(std::log10(std::max(-low, high) / step))));
-    text << value;
-    values.emplace_back(value, text.str());
+    values.emplace_back(value, text_of(value, digits));
   }
   return values;
 }
@@ -48,22 +56,45 @@ std::vector<Tick> ticks_over(Range range) {
   return ticks;
 }
 
-// Cells are drawn equally wide, so a tick goes wherever the coordinates pass its value, except
-// across a gap.
+// The end of the stretch of cells from `first` whose coordinates rise or fall about evenly.
+std::size_t end_of_stretch(const std::vector<double>& cells, std::size_t first) {
+  const auto alike = [&](std::size_t n) {
+    const double ratio = (cells[n + 1] - cells[n]) / (cells[n] - cells[n - 1]);
+    return ratio > 0.6 && ratio < 1 / 0.6;
+  };
+  std::size_t last = first + 1;
+  while (last + 1 < cells.size() && alike(last)) ++last;
+  // Any two cells are even, so they count only if they are all that there is.
+  const bool whole = cells.size() == 2 && first == 0 && cells[0] != cells[1];
+  return last > first + 1 || whole ? last + 1 : first + 1;
+}
+
+// Cells are drawn equally wide, whatever gaps lie between their coordinates. So each even stretch
+// gets ticks of its own, wherever the coordinates pass a round value.
 std::vector<Tick> ticks_among(const std::vector<double>& cells) {
-  if (cells.size() == 1) return {{0.5, concat(cells[0])}};
-  const auto [low, high] = std::ranges::minmax(cells);
   const auto count = static_cast<double>(cells.size());
   std::vector<Tick> ticks;
-  for (const auto& [value, text] : round_values({low, high})) {
-    for (std::size_t n = 0; n + 1 < cells.size(); ++n) {
-      const double step = cells[n + 1] - cells[n];
-      const double part = (value - cells[n]) / step;
-      if (!(part > -1e-6 && part < 1 + 1e-6) || std::abs(step) > 4 * (high - low) / count) continue;
-      ticks.push_back({(static_cast<double>(n) + part + 0.5) / count, text});
-      break;
+  for (std::size_t first = 0, end = 0; first < cells.size(); first = end) {
+    end = end_of_stretch(cells, first);
+    const auto length = static_cast<double>(end - first);
+    if (first > 0 && length > 1) ticks.push_back({static_cast<double>(first) / count, ""});
+    const std::size_t before = ticks.size();
+    const double most = std::max(1.5, 5.5 * length / count);
+    const bool whole_numbers = length > 1 && std::abs(cells[first + 1] - cells[first]) == 1;
+    for (const auto& [value, text] : round_values(
+             {cells[first], cells[end - 1]}, whole_numbers ? std::min(most, length - 1) : most)) {
+      for (std::size_t n = first; n + 1 < end; ++n) {
+        const double part = (value - cells[n]) / (cells[n + 1] - cells[n]);
+        if (!(part > -1e-6 && part < 1 + 1e-6)) continue;
+        ticks.push_back({(static_cast<double>(n) + part + 0.5) / count, text});
+        break;
+      }
     }
+    const std::size_t middle = (first + end) / 2;
+    if (ticks.size() == before)
+      ticks.push_back({(static_cast<double>(middle) + 0.5) / count, text_of(cells[middle], 8)});
   }
+  std::ranges::stable_sort(ticks, {}, &Tick::place);
   return ticks;
 }
 
@@ -146,23 +177,37 @@ void draw_frame(Canvas& canvas, const Box& box) {
 void draw_upright_axis(Canvas& canvas, const Box& box, int side, const std::vector<Tick>& ticks,
                        const std::string& label) {
   const int edge = side < 0 ? box.left : box.left + box.width;
+  int last_y = -most_pixels;
   for (const Tick& tick : ticks) {
     const int y = box.top + static_cast<int>((1 - tick.place) * box.height);
+    if (tick.text.empty()) {
+      for (int x = 0; x < box.width; x += 2 * dash_length)
+        canvas.fill({box.left + x, y, dash_length, 1}, jump_colour);
+      continue;
+    }
+    if (std::abs(y - last_y) < text_room) continue;
     canvas.fill({side < 0 ? edge - tick_length : edge, y, tick_length, 1}, ink);
     canvas.write(tick.text, edge + (side * (10 + (Canvas::width_of(tick.text) / 2))), y);
+    last_y = y;
   }
   canvas.write(label, edge + (side * (widest(ticks) + 26)), box.top + (box.height / 2), true);
 }
 
 void draw_bottom_axis(Canvas& canvas, const Box& box, const PlotAxis& axis) {
   const int bottom = box.top + box.height;
-  int last_x = -most_pixels;
+  int free_from = -most_pixels;
   for (const Tick& tick : ticks_among(axis.coordinates)) {
     const int x = box.left + static_cast<int>(tick.place * box.width);
+    if (tick.text.empty()) {
+      for (int y = 0; y < box.height; y += 2 * dash_length)
+        canvas.fill({x, box.top + y, 1, dash_length}, jump_colour);
+      continue;
+    }
+    const int half = Canvas::width_of(tick.text) / 2;
+    if (x - half < free_from) continue;
     canvas.fill({x, bottom, 1, tick_length}, ink);
-    if (std::abs(x - last_x) < Canvas::width_of(tick.text) + 12) continue;
     canvas.write(tick.text, x, bottom + 17);
-    last_x = x;
+    free_from = x + half + 12;
   }
   canvas.write(axis.label, box.left + (box.width / 2), bottom + 42);
 }
@@ -193,13 +238,10 @@ Canvas draw(const Plot& plot) {
   Canvas canvas(width, box.top + box.height + 62);
   canvas.write(plot.title, width / 2, 20);
   draw_frame(canvas, box);
+  (plot.y ? draw_colours : draw_curve)(canvas, box, plot, range);
   draw_bottom_axis(canvas, box, plot.x);
   draw_upright_axis(canvas, box, -1, left_ticks, plot.y ? plot.y->label : plot.value_label);
-  if (!plot.y) {
-    draw_curve(canvas, box, plot, range);
-    return canvas;
-  }
-  draw_colours(canvas, box, plot, range);
+  if (!plot.y) return canvas;
   for (int y = 0; y < bar.height; ++y) {
     canvas.fill({bar.left, bar.top + y, bar.width, 1}, colour_map(1 - ((y + 0.5) / bar.height)));
   }

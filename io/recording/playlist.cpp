@@ -32,7 +32,8 @@ bool same_telescope(const Telescope& a, const Telescope& b) {
                     own.x_orientation);
   };
   const auto row = [](const Antenna& own) {
-    return std::tie(own.name, own.number, own.enu_m, own.delay_s, own.flagged, own.clock_rate);
+    return std::tie(own.name, own.number, own.enu_m, own.delay_s, own.flagged, own.clock_rate,
+                    own.swapped, own.rotation_rad);
   };
   return site(a) == site(b) && std::ranges::equal(a.antennas, b.antennas, {}, row, row);
 }

@@ -6,6 +6,7 @@
 #include <set>
 #include <sstream>
 
+#include "core/stream/feeds.h"
 #include "core/stream/provenance.h"
 #include "core/text/text.h"
 #include "fringe/error.h"
@@ -22,7 +23,8 @@ const std::map<std::string, std::string>& extra_keywords() {
   static const std::map<std::string, std::string> names{{stated::observer, "OBSERVER"},
                                                         {stated::project, "PROJECT"},
                                                         {stated::receiver, "RECEIVER"},
-                                                        {label::source, "SOURCE"}};
+                                                        {label::source, "SOURCE"},
+                                                        {feeds_undone, "FEEDFIX"}};
   return names;
 }
 

@@ -28,6 +28,8 @@ AntennaColumns antenna_columns(NamedTable& table) {
   if (!columns.name) columns.name = table.take("|id|");
   columns.input = table.take("|input|");
   columns.clock_rate = table.take("|clockrate|");
+  columns.swapped = table.take("|swapped|swap|polswapped|polsswapped|swappedpols|swappols|");
+  columns.rotation = table.take("|rotation|feedrotation|rotated|");
   for (int axis = 0; axis < 3; ++axis) {
     columns.enu[axis] = table.take(enu_spellings[axis]);
     columns.xyz[axis] = table.take(xyz_spellings[axis]);
@@ -52,7 +54,8 @@ AntennaColumns antenna_columns(NamedTable& table) {
     throw ConfigError(table.where(), "clock_rate is in s/s, not ", columns.clock_rate->unit);
   }
   table.settle(std::array{columns.enu[0], columns.enu[1], columns.enu[2], columns.xyz[0],
-                          columns.xyz[1], columns.xyz[2], columns.delay[0], columns.delay[1]});
+                          columns.xyz[1], columns.xyz[2], columns.delay[0], columns.delay[1],
+                          columns.rotation});
   return columns;
 }
 

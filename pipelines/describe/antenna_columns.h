@@ -11,7 +11,7 @@
 namespace fringe::detail {
 
 struct AntennaColumns {
-  std::optional<Column> name, number, input, clock_rate;
+  std::optional<Column> name, number, input, clock_rate, swapped, rotation;
   std::array<std::optional<Column>, 3> enu, xyz;
   std::array<std::optional<Column>, 2> delay, flagged;  ///< Per polarisation.
 };

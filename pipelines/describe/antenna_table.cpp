@@ -82,6 +82,10 @@ class RowReader : public NamedTable {
       antenna.flagged[pol] = flagged && !cell(row, *flagged).empty() && read<bool>(row, *flagged);
     }
     if (columns_.clock_rate) antenna.clock_rate = read<double>(row, {columns_.clock_rate->index});
+    const auto is_given = [&](const auto& column) { return column && !cell(row, *column).empty(); };
+    antenna.swapped = is_given(columns_.swapped) && read<bool>(row, *columns_.swapped);
+    if (is_given(columns_.rotation))
+      antenna.rotation_rad = read<Angle>(row, *columns_.rotation).rad;
     return antenna;
   }
 

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "core/rings/ring.h"
+#include "core/stream/feeds.h"
 #include "fringe/labels.h"
 #include "pipelines/run/weights.h"
 
@@ -228,6 +229,27 @@ void plan_block(Block& block) {
   compare_inputs(state);
 }
 
+// A swap is undone before anything that might treat the polarisations differently. A rotation mixes
+// them, so it waits until their delays and gains are taken out: until they or the antennas are
+// combined. Recorders keep the samples as they came, and a correlator leaves the work to its
+// readers, who have far fewer samples to move.
+FeedNeed feed_need(const BlockState& block, const Spec& input) {
+  const FeedFaults faults = FeedFaults::of(input);
+  const auto any_output = [&](const auto& is) { return std::ranges::any_of(block.outputs, is); };
+  const bool visibilities = !input.baselines.empty();
+  const bool handles_samples = any_output([](const OutputState* output) {
+    return !output->plan.forwards && output->spec.baselines.empty();
+  });
+  if (!visibilities && !handles_samples) return FeedNeed::nothing;
+  const bool combines = visibilities || any_output([&](const OutputState* output) {
+                          const Spec& spec = output->spec;
+                          return spec.find("antenna") == nullptr ||
+                                 spec.size("pol") != input.size("pol") || !is_complex(spec.dtype);
+                        });
+  if (combines && faults.any_rotated()) return FeedNeed::everything;
+  return faults.any_swapped() ? FeedNeed::swaps : FeedNeed::nothing;
+}
+
 std::string planned_shapes(const BlockState& block) {
   const auto shape = [](const Spec& spec) {
     std::string text = spec.shape_text();
@@ -238,7 +260,10 @@ std::string planned_shapes(const BlockState& block) {
   };
   std::vector<std::string> parts;
   for (const InputState* input : block.inputs) {
-    if (input->connected) parts.push_back(shape(input->spec));
+    if (!input->connected) continue;
+    parts.push_back(shape(input->spec));
+    if (feed_need(block, input->spec) != FeedNeed::nothing)
+      parts.back() += " with swapped or rotated feeds";
   }
   for (const OutputState* output : block.outputs) {
     parts.push_back(concat("out ", shape(output->spec)));

@@ -33,4 +33,8 @@ Spec advanced(Spec spec, std::int64_t frames);
 /// Whether the stream has a clock, and its frames are evenly spaced.
 bool is_timed(const Spec& spec);
 
+/// Which of the antenna table's swaps and rotations must be undone in an input of a planned block.
+enum class FeedNeed : std::uint8_t { nothing, swaps, everything };
+FeedNeed feed_need(const BlockState& block, const Spec& input);
+
 }  // namespace fringe::detail

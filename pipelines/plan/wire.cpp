@@ -9,6 +9,7 @@
 #include <set>
 
 #include "core/block/duties.h"
+#include "core/stream/feeds.h"
 #include "pipelines/plan/block_plan.h"
 #include "pipelines/plan/element_types.h"
 #include "pipelines/plan/graph.h"
@@ -175,6 +176,7 @@ class Wiring {
     if (rank().count > 1 && *node.settings.split != "none")
       node.state().split = *node.settings.split;
     settle(node);
+    align_feeds(node);
     graph_.nodes.push_back(std::move(waiting_[index]));
     if (*node.settings.split != "none") keep_shares(node);
   }
@@ -308,6 +310,21 @@ class Wiring {
     if (input.edge->spec.scale && !input.port->accepts.scaled) {
       convert(node, input, float_type(input.edge->spec.dtype));
     }
+  }
+
+  /// Has the antenna table's swaps and rotations undone, if a planned block needs that.
+  void align_feeds(Node& node) {
+    if (node.state().kind == on_duty(Duty::aligns_feeds).kind) return;
+    std::vector<FeedNeed> needs;
+    for (const Connection& input : node.inputs)
+      needs.push_back(feed_need(node.state(), input.spec));
+    if (std::ranges::count(needs, FeedNeed::nothing) == std::ssize(needs)) return;
+    for (std::size_t i = 0; i < needs.size(); ++i) {
+      if (needs[i] == FeedNeed::nothing) continue;
+      insert(node, node.inputs[i], Duty::aligns_feeds,
+             needs[i] == FeedNeed::everything ? "true" : "false");
+    }
+    settle(node);
   }
 
   /// Plans a block, and meets the requests that it makes of its inputs.

@@ -109,7 +109,9 @@ void OutputSide::open_weights(std::int64_t frames) {
 
 void OutputSide::settle() {
   settle_weights();
-  for (const auto& probe : port_.probes) probe->take(port_, *block_.executor);
+  if (port_.probes.empty() || port_.produced == 0) return;
+  announce();
+  for (const auto& probe : port_.probes) probe->take(port_, posted_, *block_.executor);
 }
 
 void OutputSide::settle_weights() {

@@ -1,14 +1,11 @@
 // Draws /status and /previews once a second. Names from the pipeline only ever become text nodes.
 "use strict";
 
-const COLOURS = ["#6cb4ff", "#ffc857", "#5fd3a0", "#ff8fa3", "#c3a6ff", "#7de2e8", "#ffa463", "#b8c0cc"];
-const VIRIDIS = [[68, 1, 84], [59, 82, 139], [33, 145, 140], [94, 201, 98], [253, 231, 37]];
-const TITLES = {
-  spectrum: "Spectrum (dB)",
-  phase: "Fringe phase (degrees)",
-  matrix: "Correlation coefficient, middle channel",
-  image: "Image (north up, east left)",
-};
+// What is chosen stands in the page's address, so that a link shows the same.
+const choice = Object.fromEntries(["antenna", "with", "product"].map((key) => [key, new URLSearchParams(location.search).get(key) ?? ""]));
+const query = () => new URLSearchParams(Object.entries(choice).filter(([, name]) => name !== "")).toString();
+// They last from one refresh to the next, so that a click or a scroll is not lost.
+const figures = new Map();
 
 function add(parent, tag, attributes = {}, text = "") {
   const inSvg = tag === "svg" || parent instanceof SVGElement;
@@ -73,81 +70,117 @@ function drawGraph(status, before) {
   });
 }
 
-function range(values) {
-  const finite = values.filter(Number.isFinite);
-  const low = finite.reduce((a, b) => Math.min(a, b), Infinity);
-  const high = finite.reduce((a, b) => Math.max(a, b), -Infinity);
-  return high > low ? [low, high] : [(finite[0] ?? 0) - 1, (finite[0] ?? 0) + 1];
+function choose(changes) {
+  Object.assign(choice, changes);
+  history.replaceState(null, "", query() ? `?${query()}` : location.pathname);
+  refreshPlots(20);
 }
 
-function drawLines(pen, plot) {
-  const isPhase = plot.kind === "phase";
-  const values = plot.values.map((v) => (isPhase ? (v * 180) / Math.PI : 10 * Math.log10(v)));
-  const [left, top, width, height] = [42, 6, 270, 190];
-  const [x0, x1] = range(plot.x);
-  const [y0, y1] = isPhase ? [-180, 180] : range(values);
-  pen.strokeStyle = "#3b4554";
-  pen.strokeRect(left, top, width, height);
-  pen.fillStyle = "#9aa5b5";
-  for (const share of [0, 0.5, 1]) {
-    pen.textAlign = "right";
-    pen.fillText((y0 + share * (y1 - y0)).toFixed(isPhase ? 0 : 1), left - 5, top + height * (1 - share) + 4);
-    pen.textAlign = ["left", "center", "right"][2 * share];
-    pen.fillText(`${+(x0 + share * (x1 - x0)).toPrecision(6)}${share === 1 ? ` ${plot.unit}` : ""}`, left + share * width, top + height + 14);
+function offer(key, names, unchosen) {
+  const menu = document.getElementById(key);
+  const values = [...new Set(["", ...names, choice[key]])];
+  menu.parentNode.hidden = values.length === 1;
+  if (values.join("\n") !== [...menu.options].map((option) => option.value).join("\n")) {
+    menu.replaceChildren(...values.map((name) => new Option(name || unchosen, name)));
   }
-  pen.textAlign = "left";
-  plot.labels.forEach((label, line) => {
-    pen.strokeStyle = pen.fillStyle = COLOURS[line];
-    const columns = isPhase ? 2 : 4;
-    pen.fillText(label, left + ((line % columns) * width) / columns, 228 + 14 * Math.floor(line / columns), width / columns - 4);
-    pen.beginPath();
-    plot.x.forEach((x, point) => {
-      const at = [left + (width * (x - x0)) / (x1 - x0), top + (height * (y1 - values[line * plot.width + point])) / (y1 - y0)];
-      if (isPhase || plot.width === 1) pen.fillRect(at[0] - 1.5, at[1] - 1.5, 3, 3);
-      else pen.lineTo(...at);
-    });
-    pen.stroke();
-  });
+  if (menu.value !== choice[key]) menu.value = choice[key];
+  menu.onchange = () => choose({ [key]: menu.value });
 }
 
-function colour(share) {
-  const place = Math.min(0.999, Math.max(0, share)) * (VIRIDIS.length - 1);
-  const [from, to] = [VIRIDIS[Math.floor(place)], VIRIDIS[Math.floor(place) + 1]];
-  return [...from.map((part, i) => part + (place % 1) * (to[i] - part)), 255];
-}
-
-function drawGrid(pen, plot) {
-  const n = plot.width;
-  const auto = (antenna) => plot.values[antenna * (n + 1)];
-  const coefficient = (v, i) => (i % (n + 1) === 0 ? null : v / Math.sqrt(auto(i % n) * auto(Math.floor(i / n))));
-  const values = plot.kind === "matrix" ? plot.values.map(coefficient) : plot.values;
-  const [low, high] = range(values);
-  const pixels = new ImageData(n, values.length / n);
-  values.forEach((v, i) => Number.isFinite(v) && pixels.data.set(colour((v - low) / (high - low)), 4 * i));
-  const source = new OffscreenCanvas(pixels.width, pixels.height);
-  source.getContext("2d").putImageData(pixels, 0, 0);
-  pen.imageSmoothingEnabled = false;
-  pen.drawImage(source, 0, 0, 230, 230);
-  for (let y = 0; y < 230; ++y) {
-    pen.fillStyle = `rgb(${colour(1 - y / 230).slice(0, 3)})`;
-    pen.fillRect(238, y, 8, 1);
+function figureFor(plot, kind, title, note) {
+  const key = `${kind} ${plot.stream}`;
+  if (!figures.has(key)) {
+    const figure = add(document.getElementById("plots"), "figure", { "data-kind": kind });
+    const small = add(add(figure, "figcaption", {}, title), "small");
+    figures.set(key, { small, body: add(figure, kind in KINDS ? "canvas" : "div"), pointed: add(figure, "small") });
   }
-  pen.fillStyle = "#9aa5b5";
-  pen.fillText(high.toPrecision(2), 250, 10);
-  pen.fillText(low.toPrecision(2), 250, 230);
-  if (plot.labels.length > 0) pen.fillText(`${plot.labels[0]} … ${plot.labels.at(-1)}`, 0, 244);
+  figures.get(key).small.textContent = [plot.stream, plot.product, note].filter(Boolean).join(", ");
+  return figures.get(key);
 }
 
-function drawPlots(plots) {
-  const section = emptied("plots");
-  for (const plot of plots) {
-    const figure = add(section, "figure", { "data-kind": plot.kind });
-    add(add(figure, "figcaption", {}, TITLES[plot.kind]), "small", {}, `${plot.stream}, ${plot.values.length > 0 ? plot.time : "no data yet"}`);
-    const isLines = plot.x.length > 0;
-    const pen = add(figure, "canvas", { width: isLines ? 320 : 290, height: 250 }).getContext("2d");
-    pen.font = "11px system-ui, sans-serif";
-    if (plot.values.length > 0) (isLines ? drawLines : drawGrid)(pen, plot);
+function drawPlot(plot) {
+  const [title, draw, convert] = KINDS[plot.kind];
+  const hasData = plot.values.length > 0;
+  const { body, pointed } = figureFor(plot, plot.kind, title, hasData ? plot.time : plot.note || "waiting for a frame");
+  if (!hasData) body.getContext("2d").clearRect(0, 0, body.width, body.height);
+  const under = hasData ? draw(body, plot, convert) : () => null;
+  body.onmousemove = (event) => (pointed.textContent = under(event.offsetX, event.offsetY)?.text ?? "");
+  body.onmouseleave = () => (pointed.textContent = "");
+  body.onclick = (event) => choose(under(event.offsetX, event.offsetY)?.choice);
+}
+
+// A tile for each antenna, with a part for each of its records.
+function drawStates(plot, records) {
+  const antennas = new Map();
+  for (const record of records) antennas.set(record.antenna, [...(antennas.get(record.antenna) ?? []), record]);
+  const faults = new Map();
+  for (const [name, own] of antennas) {
+    for (const state of new Set(own.map((record) => record.state))) faults.set(state, [...(faults.get(state) ?? []), name]);
   }
+  faults.delete("good");
+  const { body, pointed } = figureFor(plot, "states", "Antennas", plot.time);
+  const summary = [...faults].map(([state, names]) => `${state}: ${names.slice(0, 20).join(" ")}${names.length > 20 ? ` and ${names.length - 20} more` : ""}`);
+  pointed.textContent = summary.join("; ") || `All ${antennas.size} are good`;
+  const shape = JSON.stringify(records.map((record) => [record.antenna, record.pol]));
+  if (body.shape !== shape) {
+    Object.assign(body, { shape }).replaceChildren();
+    for (const [name, own] of antennas) {
+      const tile = add(body, "button", { value: name }, name);
+      own.forEach((record) => add(tile, "i", {}, record.pol ?? ""));
+      tile.onclick = () => choose({ antenna: name, with: "" });
+    }
+  }
+  for (const tile of body.children) {
+    const own = antennas.get(tile.value);
+    own.forEach((record, n) => (tile.children[n].dataset.state = record.state));
+    tile.title = own.map((record) => plot.labels.slice(1).map((label) => `${label} ${record[label]}`).join(", ")).join("\n");
+    tile.setAttribute("aria-pressed", tile.value === choice.antenna || tile.value === choice.with);
+  }
+}
+
+function drawRecords(plot) {
+  const records = [];
+  for (let first = 0; first < plot.values.length; first += plot.width) {
+    records.push(Object.fromEntries(plot.labels.map((label, column) => [label, plot.values[first + column]])));
+  }
+  const ofAntennas = plot.labels.includes("antenna");
+  if (ofAntennas && plot.labels.includes("state") && plot.latest > 0) drawStates(plot, records.slice(-plot.latest));
+  const wanted = (record) => !ofAntennas || choice.antenna + choice.with === "" || [choice.antenna, choice.with].includes(record.antenna);
+  // The newest time is first, and the records of one time keep their order.
+  const rows = records.filter(wanted).sort((a, b) => (a.time < b.time) - (a.time > b.time));
+  const { body } = figureFor(plot, "records", "Latest records", `${plot.total} so far`);
+  const table = document.createElement("table");
+  const header = add(table, "tr");
+  plot.labels.forEach((label, column) => add(header, "th", {}, plot.units[column] ? `${label} (${plot.units[column]})` : label));
+  for (const record of rows) {
+    const row = add(table, "tr");
+    plot.labels.forEach((label) => add(row, "td", {}, record[label]));
+  }
+  const scrolled = body.scrollTop;
+  body.replaceChildren(table);
+  body.scrollTop = scrolled;
+}
+
+// After a new choice it asks more often, at most `eager` times, until every plot has its frame.
+let plotsTimer;
+let plotsAsked = 0;
+async function refreshPlots(eager) {
+  clearTimeout(plotsTimer);
+  const own = ++plotsAsked;
+  let waits = false;
+  try {
+    const plots = await (await fetch(`previews?${query()}`)).json();
+    if (own !== plotsAsked) return;
+    const antennas = plots.flatMap((plot) => plot.antennas ?? []);
+    offer("antenna", antennas, "any");
+    offer("with", antennas, "any");
+    offer("product", plots.flatMap((plot) => plot.products ?? []), "first");
+    plots.forEach((plot) => (plot.kind === "records" ? drawRecords : drawPlot)(plot));
+    waits = plots.some((plot) => plot.values.length === 0 && plot.note === "");
+  } catch (error) {
+    console.error(error);
+  }
+  if (own === plotsAsked) plotsTimer = setTimeout(refreshPlots, waits && eager > 0 ? 250 : 1000, eager - 1);
 }
 
 function showState(text, bad) {
@@ -157,8 +190,7 @@ function showState(text, bad) {
 async function refresh(before) {
   let status = before;
   try {
-    const [now, plots] = await Promise.all(["status", "previews"].map(async (path) => (await fetch(path)).json()));
-    status = now;
+    status = await (await fetch("status")).json();
     document.title = `${status.name} – Fringe`;
     document.getElementById("name").textContent = status.name;
     document.getElementById("bottleneck").textContent = status.bottleneck ? `Bottleneck: ${status.bottleneck}` : "";
@@ -167,7 +199,6 @@ async function refresh(before) {
     const warnings = emptied("warnings");
     for (const block of status.blocks) block.warnings.forEach((text) => add(warnings, "li", {}, `${block.name}: ${text}`));
     drawGraph(status, before);
-    drawPlots(plots);
   } catch (error) {
     showState(`The pipeline does not answer (${error.message})`, true);
   }
@@ -175,3 +206,4 @@ async function refresh(before) {
 }
 
 refresh();
+refreshPlots(20);

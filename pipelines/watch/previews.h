@@ -1,47 +1,48 @@
-// The plots of the monitor's page. From each stream's axes it picks what is worth showing, sets a
-// Probe on those elements, and turns what the probes caught into JSON.
+// The plots of the monitor's page. It sets probes on the streams that have something to show, aims
+// them at what each watcher has chosen, and gives what they caught as JSON.
 #pragma once
 
+#include <list>
 #include <memory>
 #include <mutex>
 #include <string>
 #include <vector>
 
 #include "pipelines/plan/graph.h"
-#include "pipelines/run/probe.h"
+#include "pipelines/watch/subjects.h"
 
 namespace fringe::detail {
 
-/// A spectrum, a correlation matrix and fringe phases for each stream of visibilities; the picture
-/// for each stream of images; and a spectrum for any other real stream that has channels.
 class Previews {
  public:
   /// Before the run starts.
   explicit Previews(const Graph& graph);
 
   /// Any thread may ask.
-  std::string json();
+  std::string json(const PlotChoice& choice);
 
  private:
-  struct Plot {
-    std::string kind;
+  /// Watchers with this many different choices do not disturb each other.
+  static constexpr int most_choices = 4;
+
+  struct Source {
     std::string stream;
-    std::vector<std::string> labels;  ///< Of the lines, or of the matrix's rows.
-    std::vector<double> x;            ///< Of a line's points, in `unit`.
-    std::string unit;
-    std::int64_t width;
-    std::shared_ptr<Probe> probe;
+    std::shared_ptr<const Spec> planned;
+    std::shared_ptr<RecordProbe> records;  ///< For a stream of records; else the next two.
+    Subject subject = {};
+    std::vector<std::shared_ptr<FrameProbe>> probes = {};  ///< One for each slot.
+  };
+  struct Slot {
+    PlotChoice choice;
+    int index;
   };
 
-  void add_visibilities(const Edge& edge);
-  void add_image(const Edge& edge);
-  /// A line over the channels for each of `starts`, the elements of channel 0.
-  void add_lines(const Edge& edge, const char* kind, const std::vector<std::int64_t>& starts,
-                 std::vector<std::string> labels);
-  void add(const Edge& edge, Plot plot, std::vector<std::int64_t> elements);
+  void watch(const Edge& edge, const std::string& name);
+  int slot_for(const PlotChoice& choice);
 
   std::mutex mutex_;
-  std::vector<Plot> plots_;
+  std::vector<Source> sources_;
+  std::list<Slot> slots_;  ///< The one that was used last is first.
 };
 
 }  // namespace fringe::detail

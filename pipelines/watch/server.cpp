@@ -153,10 +153,16 @@ class Server::State {
     get("/", "text/html; charset=utf-8", [] { return page_file("page.html"); });
     get("/page.css", "text/css", [] { return page_file("page.css"); });
     get("/page.js", "text/javascript", [] { return page_file("page.js"); });
+    get("/page.plots.js", "text/javascript", [] { return page_file("page.plots.js"); });
     get("/status", json_type, [this] { return pipeline_.report().json(); });
     get("/metrics", "text/plain; version=0.0.4; charset=utf-8",
         [this] { return pipeline_.report().prometheus(); });
-    get("/previews", json_type, [this] { return previews_.json(); });
+    http_.Get("/previews", [this](const Request& request, Response& response) {
+      if (!meant_for_us(request, response)) return;
+      const PlotChoice choice{request.get_param_value("antenna"), request.get_param_value("with"),
+                              request.get_param_value("product")};
+      response.set_content(previews_.json(choice), json_type);
+    });
     http_.Get("/health", [this](const Request& request, Response& response) {
       if (!meant_for_us(request, response)) return;
       const Report report = pipeline_.report();

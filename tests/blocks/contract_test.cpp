@@ -34,12 +34,14 @@ const char* const images = "[{block: correlate, integration: 8 samples}, {block:
 
 // clang-format off
 const std::vector<Case> cases = {
+    {"align_feeds", ""},
     {"beamform", ", directions: [{l: 0, m: 0}, {l: 0.3, m: 0.1}]"},
     {"beamform", ", directions: [{l: 0, m: 0}]", integers},
     {"calibrate", ", solutions: 'FOLDER/gains.calh5', nearest: true"},
     {"calibrate", ", solutions: 'FOLDER/gains.calh5', nearest: true", visibilities},
     {"channelize", ", channels: 4, taps: 2"},
     {"channelize", ", channels: 4, taps: 2, gain: {gains: 2}, quantize: {}"},
+    {"check_antennas", "", visibilities},
     {"concatenate", ", axis: copy"},
     {"convert", ", dtype: cf64"},
     {"convert", ", dtype: ci8"},
@@ -62,6 +64,7 @@ const std::vector<Case> cases = {
     {"flag", ", antennas: [C]"},
     {"flag", ", antennas: [C/y]", visibilities},
     {"flag_rfi", ", integration: 32 samples, keep_samples: true"},
+    {"flag_visibilities", ", window: 16 samples", visibilities},
     {"gain", ", gains: [1, 2, 3]"},
     {"gain", ", gains: [1, 2, 3]", visibilities},
     {"gather", ""},

@@ -1,7 +1,6 @@
 """A running pipeline over HTTP, on loopback or in a network namespace of the test's own."""
 
 import contextlib
-import html.parser
 import http.client
 import json
 import re
@@ -280,32 +279,3 @@ def test_a_stall_is_logged_and_fails_the_health_check(fringe):
         status, text = monitor.ask("/health")
     assert status == 503
     assert "discard waits for data in ring 'throttle'" in text
-
-
-class Page(html.parser.HTMLParser):
-    def __init__(self, source):
-        super().__init__()
-        self.tags, self.texts = [], []
-        self.feed(source)
-
-    def handle_starttag(self, tag, attrs):
-        self.tags.append(dict(attrs).get("data-kind", tag))
-
-    def handle_data(self, data):
-        self.texts.append(data)
-
-
-@pytest.mark.skipif(not shutil.which("chromium"), reason="no Chromium")
-def test_the_page_draws_the_run_and_keeps_names_as_text(fringe):
-    browser = ["chromium", "--headless", "--no-sandbox", f"--user-data-dir={fringe.folder}/browser"]
-    offline = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--no-proxy-server"]
-    with monitored(fringe, LIVE) as monitor:
-        monitor.until("/status", lambda status: status["bottleneck"])
-        address = f"http://127.0.0.1:{monitor.port}/"
-        command = [*browser, *offline, "--virtual-time-budget=2500", "--dump-dom", address]
-        page = Page(subprocess.check_output(command, text=True, timeout=120))
-    assert {"spectrum", "phase", "matrix", "image", "svg"} <= set(page.tags)
-    assert not {"img", "b"} & set(page.tags)
-    assert {"<b>night</b>", NAME} <= set(page.texts)
-    assert any(text.startswith("running for") for text in page.texts)
-    assert any(text.startswith("Bottleneck: ") for text in page.texts)

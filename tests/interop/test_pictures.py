@@ -192,3 +192,70 @@ def test_streams_that_are_no_pictures_are_refused(fringe):
     ]:
         pipeline = f"blocks: [{{block: simulate, dtype: f32}}, {{block: {sink}, path: out}}]"
         assert message in fringe.run(pipeline, status=2).stderr
+
+
+def two_bands(shift=0):
+    return (1e6 * (shift + np.r_[1010:1026, 1410:1426])).tolist()
+
+
+@pytest.mark.parametrize("plot", ["spectrum", "waterfall"])
+def test_each_sub_band_has_ticks_at_its_own_frequencies(fringe, plot):
+    with h5py.File(fringe.folder / "in.h5", "w") as file:
+        file["data"] = np.ones((4, 32), "f4")
+    fringe.run(f"""blocks:
+      - {{block: read_hdf5, path: in.h5, axes: [time, channel], sample_rate: 1 Hz,
+         frequencies: {two_bands(3)}, channel_width: 1 MHz}}
+      - {{block: write_png, path: a.png, plot: {plot}}}""")
+    rgb = np.asarray(Image.open(fringe.folder / "a.png").convert("RGB"))
+    ink = np.all(rgb == 40, axis=2)
+    left, right = np.flatnonzero(ink.sum(axis=0) > 380)[:2]
+    bottom = np.flatnonzero(ink[:, left:right].all(axis=1))[-1]
+    cells = (np.flatnonzero(ink[bottom + 2]) - left - 1) / 16 - 0.5
+    assert np.array(two_bands(3))[cells.astype(int)].tolist() == [1020e6, 1420e6]
+    assert np.all(rgb[bottom - 8, left + 1 + 256] == (220, 60, 60))
+
+
+@pytest.mark.parametrize(
+    "band",
+    [
+        "channels: 32, center_frequency: 150 MHz",
+        "channels: 32, center_frequency: 150 MHz, sideband: lower",
+        f"channels: 32, frequencies: {[*two_bands()[15::-1], *(1e6 * np.r_[1026.3:1042]).tolist()]}",
+    ],
+)
+def test_delay_spectra_peak_at_each_cables_delay(fringe, band):
+    delays = np.array([50, 250, -100, 50])
+    table = [{"east": n, "north": 0, "up": 0, "delay_ns": int(d)} for n, d in enumerate(delays)]
+    fringe.run(f"""
+telescope: {{location: {{latitude: 0 deg, longitude: 0 deg}}, antennas: {table}}}
+blocks:
+  - {{block: simulate, {band}, sample_rate: 1 MHz, duration: 400 samples,
+     sources: [{{l: 0, m: 0, flux: 3}}]}}
+  - {{block: correlate, integration: 200 samples}}
+  - {{block: write_png, path: rows.png, plot: delay, select: {{antenna: 2}}}}
+  - {{block: write_png, input: correlate, path: one.png, plot: delay, select: {{baseline: 1}}}}""")
+    rows = plot_area(fringe.folder / "rows.png")[::-1][64::128]
+    assert np.all(rows[2] == 255)
+    found = (np.argmax(rows, axis=1) / rows.shape[1] - 0.5) * 1000
+    assert np.allclose(np.delete(found, 2), np.delete(delays + 100, 2), atol=8)
+    curve = plot_area(fringe.folder / "one.png")
+    assert abs((place_of(curve[:30] < 255)[0] - 0.5) * 1000 - 200) < 8
+
+
+def test_gains_are_drawn_for_each_antenna_and_polarisation(fringe):
+    gains = np.ones((2, 4, 8, 2), "c8")
+    gains[1, :, 5, 0], gains[1, :, 2, 0], gains[1, 3, 6, 1] = 3, np.nan, np.exp(3j)
+    with h5py.File(fringe.folder / "in.h5", "w") as file:
+        file["data"] = gains
+    fringe.run("""blocks:
+      - {block: read_hdf5, path: in.h5, axes: [time, channel, antenna, pol]}
+      - {block: write_png, path: a.png, plot: gains}""")
+    whole = Image.open(fringe.folder / "a.png")
+    width, height = whole.width // 2, whole.height // 2
+    whole.crop((0, 0, width, height)).save(fringe.folder / "x-amplitude.png")
+    whole.crop((width, height, 2 * width, 2 * height)).save(fringe.folder / "y-phase.png")
+    amplitude = plot_area(fringe.folder / "x-amplitude.png")
+    assert np.allclose(place_of(amplitude == 255), (0.5, 2.5 / 8), atol=0.005)
+    assert np.allclose(place_of((amplitude > 200) & (amplitude < 255)), (0.5, 5.5 / 8), atol=0.005)
+    phase = plot_area(fringe.folder / "y-phase.png")
+    assert np.allclose(place_of(phase == phase.max()), (3.5 / 4, 6.5 / 8), atol=0.005)

@@ -23,7 +23,7 @@ void run(const PipelineArguments& arguments, const std::string& report_path);
 /// The rate, the time gone and, if the sources know their length, how much is left.
 std::string progress_text(const Report& report, bool with_bar);
 /// With `ranks` above 0, shows what that many would each do.
-void check(const PipelineArguments& arguments, bool dot, int ranks);
+void check(const PipelineArguments& arguments, bool dot, bool json, int ranks);
 /// Lists the kinds of block, describes the one named, or prints the manual's reference page.
 void blocks(const std::string& name, bool markdown);
 /// One kind's part of that reference.

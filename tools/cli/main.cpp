@@ -83,10 +83,12 @@ int dispatch(CLI::App& app, int argc, char** argv) {
   CLI::App& check_command =
       add_pipeline_command(app, "check", "Validate a pipeline and print its plan", pipeline);
   check_command.add_flag("--dot", dot, "Print the graph for Graphviz");
+  bool json = false;
+  check_command.add_flag("--json", json, "Print the plan as JSON, for scripts")->excludes("--dot");
   int ranks = 0;
   check_command.add_option("--ranks", ranks, "Plan for this many ranks of mpirun")
       ->check(CLI::Range(1, 1 << 16));
-  check_command.callback([&] { check(pipeline, dot, ranks); });
+  check_command.callback([&] { check(pipeline, dot, json, ranks); });
 
   std::string kind;
   bool markdown = false;

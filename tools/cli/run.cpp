@@ -192,11 +192,15 @@ void run(const PipelineArguments& arguments, const std::string& report_path) {
   if (pipeline.wait().status == Status::aborted) throw Error("the run was aborted");
 }
 
-void check(const PipelineArguments& arguments, bool dot, int ranks) {
+void check(const PipelineArguments& arguments, bool dot, bool json, int ranks) {
   // Nothing is written, so an output that exists is no fault yet.
   PipelineOptions options = arguments.options;
   options.force = true;
   const Description description = Description::load(arguments.file, arguments.overrides);
+  if (json) {
+    std::cout << detail::plan_json(description, options, ranks);
+    return;
+  }
   if (ranks > 0) {
     std::cout << detail::plan_ranks_text(description, options, ranks, dot);
     return;

@@ -1,0 +1,1 @@
+fringe_family(feeds)

@@ -1,0 +1,152 @@
+// The block `flag_visibilities`: searches each baseline for interference, and then their mean.
+#include <algorithm>
+#include <bit>
+#include <optional>
+
+#include "blocks/flagging/sieve.h"
+#include "blocks/kit/gpu/running_sum.h"
+#include "blocks/kit/joins.h"
+#include "blocks/kit/visibility_axes.h"
+#include "fringe/block.h"
+
+namespace fringe::flagging {
+namespace {
+
+class FlagVisibilities : public Block {
+  Param<double> threshold_{this, "threshold",
+                           "Flags what stands this many sigma above its neighbours", 5, live};
+  Param<std::optional<Duration>> window_{
+      this, "window",
+      "The frames that are judged together, which is also the delay; by default 128, or as many as "
+      "fit in 1 GB"};
+  Input<cf32> in_{this, "in", "Visibilities [time, channel, baseline, product]"};
+  Output<cf32> out_{this, "out", "The same, with negative weights where there is interference"};
+  Counter flagged_{this, "flagged", "Visibilities that were flagged as interference"};
+
+  /// With fewer cross baselines, their mean says little that they do not say by themselves.
+  static constexpr int fewest_for_mean = 3;
+
+  [[nodiscard]] Devices devices() const override { return Devices::both; }
+
+  void plan() override {
+    const Spec& input = in_.spec();
+    if (input.find("baseline") == nullptr) {
+      throw ConfigError("the input is ", input.shape_text(),
+                        ", not visibilities; put this block after 'correlate', or use 'flag_rfi'");
+    }
+    layout_ = layout_of_visibilities(input);
+    if (layout_.products > Four::size) {
+      throw ConfigError("the input has ", layout_.products, " products; select at most four");
+    }
+    in_.require_finite();
+    threshold_.require(*threshold_ > 0, "must be positive");
+    size_ = {window_frames(), static_cast<int>(layout_.channels),
+             static_cast<int>(layout_.baselines)};
+    out_.spec() = input;
+    out_.own_validity(Validity{input.axis_names()});
+    out_.passes_samples();
+    out_.mixes(input.frame_axis);
+    set_gulp_multiple(size_.window);
+    constexpr std::int64_t four = sizeof(Four);
+    set_scratch(size_.bytes() + array_size().bytes() +
+                ((size_.columns() + size_.baselines) * (four + 1)) +
+                (sums() * std::int64_t{sizeof(BaselineSum)}));
+    set_path(concat("windows of ", size_.window, " frames"));
+  }
+
+  [[nodiscard]] int window_frames() const {
+    constexpr std::int64_t most = 4096;
+    if (!*window_) {
+      const std::int64_t fitting = std::clamp<std::int64_t>((1 << 30) / in_.spec().bytes(), 1, 128);
+      return static_cast<int>(std::bit_floor<std::uint64_t>(fitting));
+    }
+    const std::int64_t frames = (*window_)->frames(in_.spec());
+    window_.require(frames >= 1 && frames <= most, "must be from 1 to ", most,
+                    " frames of the input, but is ", frames);
+    return static_cast<int>(frames);
+  }
+
+  [[nodiscard]] Sieve::Size array_size() const { return {size_.window, size_.channels, 1}; }
+  /// A GPU needs many threads to add up the baselines.
+  [[nodiscard]] int shares_of_sum() const {
+    return device().is_gpu() ? std::clamp(size_.baselines / 64, 1, 256) : 1;
+  }
+  [[nodiscard]] std::int64_t sums() const {
+    return std::int64_t{size_.rows()} * size_.channels * shares_of_sum();
+  }
+
+  void prepare() override {
+    baselines_.emplace(executor(), size_);
+    array_.emplace(executor(), array_size());
+    fullest_ = {executor(), size_.columns()};
+    lowered_ = {executor(), size_.columns()};
+    is_cross_ = {executor(), size_.baselines};
+    factors_ = {executor(), size_.baselines};
+    sums_ = {executor(), sums()};
+    total_.emplace(executor());
+  }
+
+  void begin_sequence() override {
+    baselines_->forget();
+    array_->forget();
+    const std::vector<Baseline>& labels = in_.spec().baselines;
+    std::vector<std::uint8_t> is_cross(size_.baselines, 1);
+    for (std::size_t n = 0; n < labels.size(); ++n)
+      is_cross[n] = labels[n].first != labels[n].second ? 1 : 0;
+    has_mean_ = std::ranges::count(is_cross, 1) >= fewest_for_mean;
+    if (is_cross != crosses_) is_cross_.upload(executor(), is_cross);
+    crosses_ = std::move(is_cross);
+  }
+
+  void process(Step& step) override {
+    pass_samples(executor(), step, in_, out_);
+    const auto threshold = static_cast<float>(*threshold_);
+    Window input{reinterpret_cast<const Cf*>(step.read(in_).data()), step.weights(in_), layout_, 0};
+    for (; input.first < step.frames(in_); input.first += size_.window) {
+      const auto frames =
+          static_cast<int>(std::min<std::int64_t>(size_.window, step.frames(in_) - input.first));
+      const Amplitudes& own = baselines_->next(frames);
+      for_each(executor(), {1, size_.channels, size_.baselines},
+               LoadAmplitudes{input, own, fullest_.data(), lowered_.data()});
+      baselines_->search(threshold, lowered_.data());
+      if (has_mean_) search_mean(own, threshold);
+      total_->add(frames * size_.columns(), WriteFlags{input, own, array_->amplitudes(), has_mean_,
+                                                       step.write_weights(out_).data()});
+    }
+    total_->report(flagged_);
+  }
+
+  // The factors change from window to window, so the mean of the earlier frames is made again too.
+  void search_mean(const Amplitudes& own, float threshold) {
+    const Amplitudes& mean = array_->next(own.frames);
+    const int frames = own.past + own.frames;
+    const int shares = shares_of_sum();
+    for_each(executor(), {1, 1, own.baselines},
+             FindFactors{own, is_cross_.data(), factors_.data()});
+    for_each(executor(), {frames, own.channels, shares},
+             SumBaselines{own, factors_.data(), shares, sums_.data()});
+    for_each(executor(), {frames, own.channels, 1}, AverageBaselines{sums_.data(), shares, mean});
+    array_->search(threshold, nullptr);
+  }
+
+  // A GPU has finished by now.
+  void close() override { total_->report(flagged_); }
+
+  VisibilityLayout layout_;
+  Sieve::Size size_{};
+  bool has_mean_ = false;
+  std::optional<Sieve> baselines_;
+  std::optional<Sieve> array_;
+  std::vector<std::uint8_t> crosses_;
+  Buffer<std::uint8_t> is_cross_, lowered_;
+  Buffer<Four> fullest_, factors_;
+  Buffer<BaselineSum> sums_;
+  std::optional<RunningSum> total_;
+};
+
+}  // namespace
+
+FRINGE_BLOCK(FlagVisibilities, "flag_visibilities",
+             "Flags narrow, broad and faint interference in visibilities");
+
+}  // namespace fringe::flagging

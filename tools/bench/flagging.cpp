@@ -1,0 +1,109 @@
+// What it costs x-352.yaml to flag its visibilities and to check its antennas.
+#include "fringe/block.h"
+#include "tools/bench/bench.h"
+#include "tools/bench/running.h"
+
+namespace fringe::bench {
+namespace {
+
+constexpr std::int64_t tone_channel = 96;
+
+struct Verdicts {
+  double tone_flagged = 0;
+  double noise_flagged = 0;
+  std::int64_t records = 0;
+  std::int64_t accused = 0;
+};
+
+/// Looks at a sample of each frame's flags, or at every record.
+class ReadVerdicts : public Block {
+ public:
+  explicit ReadVerdicts(Verdicts& verdicts) : verdicts_(verdicts) {}
+
+ private:
+  void process(Step& step) override {
+    const Spec& spec = in_.spec();
+    if (spec.records) {
+      const std::span<const double> values = step.read_as<double>(in_);
+      verdicts_.records += step.frames(in_);
+      for (auto at = spec.records->column("state"); at < ssize(values); at += spec.elements())
+        verdicts_.accused += values[at] != 0 ? 1 : 0;
+      return;
+    }
+    const std::int64_t lanes = spec.stride("channel");
+    const std::int64_t looks = std::min<std::int64_t>(lanes / 4, 64);
+    verdicts_.tone_flagged = verdicts_.noise_flagged = 0;
+    for (std::int64_t channel = 0; spec.cells() > 1 && channel < spec.size("channel"); ++channel) {
+      for (std::int64_t n = 0; n < looks; ++n) {
+        if (step.weights(in_).at(0, (channel * lanes) + (n * lanes / looks)) > 0) continue;
+        const std::int64_t share = channel == tone_channel ? 1 : spec.size("channel") - 1;
+        (channel == tone_channel ? verdicts_.tone_flagged : verdicts_.noise_flagged) +=
+            1 / static_cast<double>(looks * share);
+      }
+    }
+  }
+
+  Input<> in_{this, "in", "", {.records = true}};
+  Verdicts& verdicts_;
+};
+
+Report run_x_engine(const Context& context, Device source, const std::string& kind,
+                    Verdicts& verdicts) {
+  std::vector<std::string> overrides{"source=" + source.text(), "duration=1e6 s",
+                                     "simulate.tones={frequency: 50.012 MHz, amplitude: 0.5}"};
+  if (!context.device.is_gpu() || context.quick) {
+    overrides.emplace_back(context.quick ? "antennas=3" : "antennas=32");
+    overrides.emplace_back("integration=128 samples");
+  }
+  Description description = example("x-352.yaml", overrides);
+  const BlockDescription reader{
+      "verdicts", {}, [&] { return std::make_unique<ReadVerdicts>(verdicts); }};
+  // The visibilities go back to the host in every case.
+  BlockDescription added{kind, Value(Value::Kind::map)};
+  added.settings.set("input", "correlate");
+  if (kind == "flag_visibilities") description.blocks.pop_back();
+  if (!kind.empty()) description.blocks.insert(description.blocks.end(), {added, reader});
+  Pipeline pipeline(description, {context.device.text()});
+  return steady_state(
+      pipeline, kind.empty() ? "correlate" : kind, context.quick ? 0.05 : 1.5, [] {},
+      kind.empty() ? 20 : 3);
+}
+
+void bench_flagging(Context& context) {
+  std::vector sources{Device::cpu()};
+  if (context.device.is_gpu()) sources.push_back(context.device);
+  const auto gigabits_per_s = [](const Report& report) {
+    return 8e-9 * static_cast<double>(report.block("simulate").bytes) / report.elapsed_s;
+  };
+  for (const Device source : sources) {
+    std::optional<double> without;
+    for (const std::string kind : {"flag_visibilities", "check_antennas"}) {
+      const std::string name =
+          concat("x-352.yaml from ", source.is_gpu() ? "GPU" : "host", " memory, with ", kind);
+      if (!context.wants(name)) continue;
+      Verdicts found;
+      if (!without) without = gigabits_per_s(run_x_engine(context, source, "", found));
+      const Report report = run_x_engine(context, source, kind, found);
+      if (kind == "check_antennas" ? found.records == 0 || found.accused > 0
+                                   : found.tone_flagged < 0.99 || found.noise_flagged > 0.01) {
+        throw Error(name, " flags ", found.tone_flagged, " of a tone and ", found.noise_flagged,
+                    " of the noise, and accuses ", found.accused, " of ", found.records, " inputs");
+      }
+      const BlockReport& block = report.block(kind);
+      const double visibilities = static_cast<double>(block.bytes) / sizeof(cf32);
+      context.report({.name = name,
+                      .value = gigabits_per_s(report),
+                      .unit = "Gb/s",
+                      .baseline_name = "without it",
+                      .baseline = without,
+                      .extra = {{"Mvisibilities_per_busy_s", 1e-6 * visibilities / block.busy_s}}});
+    }
+  }
+}
+
+}  // namespace
+
+FRINGE_BENCHMARK(bench_flagging, "flagging",
+                 "An X-engine with flag_visibilities or check_antennas, against one without");
+
+}  // namespace fringe::bench
