@@ -4,6 +4,7 @@
 #include <complex>
 
 #include "blocks/feeds/mixing.h"
+#include "blocks/kit/uploader.h"
 #include "blocks/kit/visibility_axes.h"
 #include "core/block/duties.h"
 #include "core/stream/feeds.h"
@@ -174,11 +175,17 @@ class AlignFeeds : public Block {
     return scale;
   }
 
-  void prepare() override { mixtures_ = {executor(), in_.spec().size(unit_axis())}; }
-  void begin_sequence() override { mixtures_.upload(executor(), mixtures()); }
+  void prepare() override {
+    mixtures_ = {executor(), in_.spec().size(unit_axis())};
+    uploader_.emplace(executor(), mixtures_.bytes());
+  }
+  void begin_sequence() override {
+    uploader_->send(mixtures_, mixtures());
+    telescope_ = in_.spec().telescope;
+  }
   // Only the antennas, or their table, can change the mixtures within a sequence.
   void update() override {
-    if (std::exchange(telescope_, in_.spec().telescope) != in_.spec().telescope) begin_sequence();
+    if (telescope_ != in_.spec().telescope) begin_sequence();
   }
 
   template <class Work, class T, class... Rest>
@@ -213,6 +220,7 @@ class AlignFeeds : public Block {
   bool mixes_weights_ = false;
   std::shared_ptr<const Telescope> telescope_;
   Buffer<Mixture> mixtures_;
+  std::optional<Uploader> uploader_;
 };
 
 }  // namespace

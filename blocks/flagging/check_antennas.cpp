@@ -4,6 +4,7 @@
 
 #include "blocks/flagging/antenna_list.h"
 #include "blocks/flagging/diagnosis.h"
+#include "blocks/kit/uploader.h"
 #include "blocks/kit/visibility_axes.h"
 #include "fringe/block.h"
 #include "fringe/labels.h"
@@ -85,6 +86,7 @@ class CheckAntennas : public Block {
   void prepare() override {
     const bool gpu = device().is_gpu();
     pairs_on_device_ = {executor(), lanes()};
+    uploader_.emplace(executor(), pairs_on_device_.bytes());
     autos_ = {executor(), inputs_};
     inverses_ = {executor(), std::min(gulp(), frames_) * layout_.channels * inputs_};
     sums_ = {executor(), groups() * lanes()};
@@ -96,7 +98,7 @@ class CheckAntennas : public Block {
     const Spec& input = in_.spec();
     const auto feed = [&](char letter) { return letter == 'X' || letter == 'R' ? 0 : 1; };
     std::vector<std::int32_t> autos(inputs_, -1);
-    pairs_.clear();
+    const std::vector<InputPair> before = std::exchange(pairs_, {});
     for (const auto [first, second] : input.baselines) {
       for (const std::string& product : input.products) {
         const InputPair pair{(2 * first) + feed(product[0]), (2 * second) + feed(product[1])};
@@ -104,7 +106,7 @@ class CheckAntennas : public Block {
         pairs_.push_back(pair);
       }
     }
-    pairs_on_device_.upload(executor(), pairs_);
+    if (pairs_ != before) uploader_->send(pairs_on_device_, pairs_);
     autos_.upload(executor(), autos);
     feeds_ = {feed_at(input, 0), feed_at(input, 1)};
     summed_ = 0;
@@ -167,6 +169,7 @@ class CheckAntennas : public Block {
   Time since_;
   std::array<int, 2> feeds_{};
   std::vector<InputPair> pairs_;
+  std::optional<Uploader> uploader_;
   Buffer<InputPair> pairs_on_device_;
   Buffer<std::int32_t> autos_;
   Buffer<float> inverses_;

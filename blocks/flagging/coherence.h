@@ -16,6 +16,8 @@ namespace fringe::flagging {
 struct InputPair {
   std::int32_t first;
   std::int32_t second;
+
+  friend bool operator==(const InputPair&, const InputPair&) = default;
 };
 
 struct WeightedSum {

@@ -117,7 +117,7 @@ struct Comparison {
       const Four last = or_else(sign * line[at], beyond);
       if (apart == 1 || n >= 3) {
         const Four drop = apart == 1 ? beyond - last : lower(inner, outer) - higher(beyond, last);
-        const Four steep = if_below(drop, 0.5F * excess, all(0), drop);
+        const Four steep = if_below(drop, 0.5F * excess, all(0), lower(drop, excess));
         if (score(steep, noise) >= (apart == 1 ? 0.3F : 0.6F)) return true;
         inner = outer;
         outer = gap;

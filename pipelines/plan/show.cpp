@@ -32,7 +32,7 @@ std::string ring_text(const Edge& edge) {
                 memory_text(edge), edge.lender != nullptr ? ", no copy" : "");
 }
 
-std::vector<Device> devices_of(const Graph& graph) {
+std::vector<Device> devices_in_use(const Graph& graph) {
   std::vector<Device> devices;
   for (const auto& node : graph.nodes) {
     if (std::ranges::count(devices, node->state().device) == 0)
@@ -102,7 +102,7 @@ PlanJson block_json(const Node& node) {
 
 PlanJson graph_json(const Graph& graph) {
   PlanJson memory = PlanJson::object();
-  for (const Device device : devices_of(graph))
+  for (const Device device : devices_in_use(graph))
     memory[device.text()] = std::llround(memory_bytes(graph, device) + program_bytes(device));
   PlanJson blocks = PlanJson::array();
   for (const auto& node : graph.nodes) blocks.push_back(block_json(*node));
@@ -152,7 +152,7 @@ std::string plan_text(const Graph& graph) {
   if (!paths.empty()) text += paths + "\n";
   text += concat("device: ", graph.device.text());
   if (!graph.device_note.empty()) text += concat(" (auto: ", graph.device_note, ")");
-  for (const Device device : devices_of(graph)) {
+  for (const Device device : devices_in_use(graph)) {
     const double own = program_bytes(device);
     text +=
         concat("\nmemory on ", device.text(), ": ", si(memory_bytes(graph, device) + own, "B"),

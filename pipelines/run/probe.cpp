@@ -61,7 +61,9 @@ void RecordProbe::take(const OutputState& output, const std::shared_ptr<const Sp
   const auto* end = reinterpret_cast<const double*>(output.span.data) + (output.produced * columns);
   const std::scoped_lock lock(mutex_);
   std::deque<double>& kept = sample_.values;
-  if (sample_.spec && sample_.spec != spec && sample_.spec->records != spec->records) kept.clear();
+  if (sample_.spec && sample_.spec != spec &&
+      sample_.spec->records->columns != spec->records->columns)
+    kept.clear();
   sample_.spec = spec;
   sample_.total += output.produced;
   kept.insert(kept.end(), end - (std::min(output.produced, most_records) * columns), end);

@@ -79,7 +79,7 @@ class Capture : public Block {
                 recording.weights.begin() + (first / weights.run * weights.cells));
   }
 
-  Input<> in_{this, "in", "", {.scaled = true}};
+  Input<> in_{this, "in", "", {.scaled = true, .records = true}};
   std::vector<Recording>& into_;
 };
 

@@ -4,7 +4,6 @@
 #include <numeric>
 
 #include "core/stream/delay_spectrum.h"
-#include "core/stream/label_lists.h"
 #include "core/stream/provenance.h"
 
 namespace fringe::detail {
@@ -248,9 +247,9 @@ std::vector<std::string> antenna_names(const Spec& spec) {
 
 std::vector<std::string> product_names(const Spec& spec) {
   if (!spec.products.empty() || spec.size("pol") != 2) return spec.products;
-  if (!has_circular_feeds(spec)) return {"X", "Y"};
-  if (label::feeds_of(spec)[0] == "1") return {"L", "R"};
-  return {"R", "L"};
+  const std::string stated = attribute(spec, "solutions");
+  const std::string feeds = stated.size() == 2 ? stated : feed_letters(spec);
+  return {feeds.substr(0, 1), feeds.substr(1)};
 }
 
 }  // namespace fringe::detail

@@ -5,6 +5,9 @@ import subprocess
 import sys
 
 import numpy as np
+from astropy.io import fits
+from astropy.wcs import WCS
+from casacore import tables
 from conftest import PROGRAM
 from manual import follow, listings, search_path
 from test_uvh5 import read_strictly
@@ -57,3 +60,28 @@ def test_a_live_correlator(fringe):
     assert 0.5 < uv.nsample_array.mean() < 1
     assert list(uv.get_flags(0, 2).all(axis=(1, 2))) == [False, False, True, True]
     assert "flag.antennas" in uv.history
+
+
+def test_commissioning_an_array(fringe):
+    page = "tutorial-commissioning.md"
+    fringe.write(listings(page, "csv")[0], "antennas.csv")
+    for name, text in zip(["record", "inspect", "cables", "image"], listings(page, "yaml"), strict=True):
+        fringe.write(text, f"{name}.yaml")
+    assert listings(page, "text")[0] in follow("".join(listings(page, "sh")), PREFIX, fringe.folder)
+
+    with fits.open(fringe.folder / "cygnus.fits") as file:
+        image, sky = np.squeeze(file[0].data), WCS(file[0].header).celestial
+    assert np.unravel_index(np.nanargmax(image), image.shape) == (64, 63)
+    assert abs(np.nanmax(image) - 1) < 0.03
+    x, y = np.round(sky.world_to_pixel_values(315, 50)).astype(int)
+    assert x < 63 and y > 64 and image[y, x] > 0.1
+
+    with tables.table(str(fringe.folder / "cygnus.ms"), ack=False) as ms:
+        data, flags, first, second = map(ms.getcol, ["DATA", "FLAG", "ANTENNA1", "ANTENNA2"])
+    dead = (first == 4) | (second == 4)
+    assert flags[dead].all() and flags[~dead].mean() < 0.01
+    for antenna in {*range(12)} - {4}:
+        own = ((first == antenna) != (second == antenna)) & ~dead
+        assert np.allclose(data[own].mean(axis=(0, 1)), [1, 0, 0, 1], atol=0.08), antenna
+    for picture in ["delays", "gains", "cygnus"]:
+        assert (fringe.folder / f"{picture}.png").read_bytes().startswith(b"\x89PNG")

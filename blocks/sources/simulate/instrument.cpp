@@ -35,6 +35,18 @@ void give_gain(Receiver& receiver, const GainParams& gains, std::uint64_t key, d
   receiver.turns_per_frame = gains.drift->rad * draw(3) / (2 * std::numbers::pi) / rate_hz;
 }
 
+// The feed sees a wave's position angle as that much smaller.
+void rotate(Receiver& receiver, const Telescope& telescope, double angle_rad) {
+  const double own_rad = receiver.feed == 0 ? angle_rad : -angle_rad;
+  if (telescope.feeds == Feeds::rl) {
+    receiver.turns -= own_rad / (2 * std::numbers::pi);
+    return;
+  }
+  const bool x_is_north = telescope.x_orientation == XOrientation::north;
+  receiver.direct = static_cast<float>(std::cos(own_rad));
+  receiver.crossed = static_cast<float>(std::sin(x_is_north ? own_rad : -own_rad));
+}
+
 }  // namespace
 
 Instrument::Instrument(const Spec& spec, const GainParams* gains, const std::vector<Fault>& faults,
@@ -59,6 +71,8 @@ Instrument::Instrument(const Spec& spec, const GainParams* gains, const std::vec
     }
     if (gains != nullptr)
       give_gain(receiver, *gains, random_bits(random_bits(seed, 2), input), rate_hz);
+    if (listed && pols_ == 2)
+      rotate(receiver, *spec.telescope, spec.telescope->antennas[input / 2].rotation_rad);
   }
   for (const Fault& fault : faults) {
     if (fault.kind == Fault::Kind::swapped && pols_ != 2)
@@ -69,6 +83,10 @@ Instrument::Instrument(const Spec& spec, const GainParams* gains, const std::vec
     if (spells_.back().until <= spells_.back().from)
       throw ConfigError("a fault's 'until' must come after its 'from'");
   }
+}
+
+bool Instrument::mixes_feeds() const {
+  return std::ranges::any_of(sound_, [](const Receiver& each) { return each.crossed != 0; });
 }
 
 bool Instrument::has_outages() const {

@@ -42,6 +42,7 @@ class Instrument {
 
   /// Whether all inputs are perfect, for ever.
   [[nodiscard]] bool is_plain() const { return is_plain_; }
+  [[nodiscard]] bool mixes_feeds() const;
   [[nodiscard]] bool has_outages() const;
   [[nodiscard]] bool is_out(std::int64_t frame) const;
   /// The first frame after this one at which a fault begins or ends.

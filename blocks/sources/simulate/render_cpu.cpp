@@ -53,10 +53,10 @@ void render_lane(const Scene& scene, std::int64_t lane, Piece piece, Series& sum
   const std::int64_t first = piece.start + piece.offset;
   for (int n = 0; n < piece.frames; ++n) sum.set(n, scene.noise_at(key, rms, first + n));
 
-  for (int index = 0; index < scene.emitter_count; ++index) {
+  for (int index = 0; index < scene.arrivals; ++index) {
     const Arrival arrival = scene.arrival(index, lane, piece.start);
     if (arrival.amplitude == 0) continue;
-    if (scene.emitters[index].is_tone) {
+    if (scene.emitters[index % scene.emitter_count].is_tone) {
       for (int n = 0; n < piece.frames; ++n) sum.add(n, arrival.turned({1, 0}, piece.offset + n));
       continue;
     }

@@ -46,10 +46,10 @@ __global__ void render_phased(Scene scene, Target target, int run) {
   const float rms = scene.noise_of(lane);
 #pragma unroll
   for (int n = 0; n < run_frames; ++n) sums[n] = scene.noise_at(key, rms, first + n);
-  for (int index = 0; index < scene.emitter_count; ++index) {
+  for (int index = 0; index < scene.arrivals; ++index) {
     const Arrival arrival = scene.arrival(index, lane, first - offset);
     if (arrival.amplitude == 0) continue;
-    const bool is_tone = scene.emitters[index].is_tone;
+    const bool is_tone = scene.emitters[index % scene.emitter_count].is_tone;
 #pragma unroll
     for (int n = 0; n < run_frames; ++n) {
       const Sample signal =
@@ -78,10 +78,10 @@ __global__ void render_filtered(Scene scene, Target target) {
   const float rms = scene.noise_of(lane);
 #pragma unroll
   for (int n = 0; n < each; ++n) sums[n] = scene.noise_at(key, rms, start + offset(n));
-  for (int index = 0; index < scene.emitter_count; ++index) {
+  for (int index = 0; index < scene.arrivals; ++index) {
     const Arrival arrival = scene.arrival(index, lane, start);
     if (arrival.amplitude == 0) continue;
-    const bool is_tone = scene.emitters[index].is_tone;
+    const bool is_tone = scene.emitters[index % scene.emitter_count].is_tone;
     Sample delayed[each] = {};
     if (!is_tone) {
       __syncthreads();

@@ -36,7 +36,10 @@ struct Receiver {
   Vector3 position_s{};  ///< East, north and up, over the speed of light.
   double delay_s = 0;
   double delay_per_frame_s = 0;
-  int feed = 0;    ///< Which polarisation of the sky it sees.
+  int feed = 0;  ///< Which polarisation of the sky it sees.
+  /// How much of that one it sees, if it is a rotated dipole, and how much of the other.
+  float direct = 1;
+  float crossed = 0;
   float gain = 1;  ///< Of what it sees.
   float noise_gain = 1;
   double turns = 0;  ///< The phase of that gain, at frame 0.
@@ -70,6 +73,7 @@ struct Scene {
   const double* frequencies_hz = nullptr;
   const Vector3* directions = nullptr;  ///< [knot - first_knot][emitter]; zero for no direction.
   int emitter_count = 0;
+  int arrivals = 0;  ///< One of each emitter; or if a dipole is rotated, one in each polarisation.
   int inputs = 1;
   int pols = 1;
   std::int64_t lanes = 1;  ///< That this rank renders.
@@ -115,9 +119,11 @@ struct Scene {
     return sqrtf(bandwidth) * sinc * window * window * window;
   }
 
-  /// `start` is the first frame of a segment.
+  /// `index` is below `arrivals`, and `start` is the first frame of a segment.
   [[nodiscard]] FRINGE_HOST_DEVICE Arrival arrival(int index, std::int64_t lane,
                                                    std::int64_t start) const {
+    const bool is_crossed = index >= emitter_count;
+    index -= is_crossed ? emitter_count : 0;
     const Emitter& emitter = emitters[index];
     lane = global_lane(lane);
     const std::int64_t channel = lane / inputs;
@@ -136,7 +142,8 @@ struct Scene {
     const auto top = [](std::uint64_t fine) { return static_cast<Turns>(fine >> 32); };
 
     Arrival arrival;
-    arrival.amplitude = emitter.amplitude * receiver.gain;
+    arrival.amplitude =
+        emitter.amplitude * receiver.gain * (is_crossed ? receiver.crossed : receiver.direct);
     if (emitter.half_index != 0)
       arrival.amplitude *=
           powf(fabsf(static_cast<float>(hz)) / emitter.reference_hz, emitter.half_index);
@@ -152,7 +159,8 @@ struct Scene {
                     to_turns(-hz * delay_s) + top(emitter.carrier * start);
     arrival.phase_step =
         to_turns(receiver.turns_per_frame) + to_turns(-hz * slope_s) + top(emitter.carrier);
-    arrival.key = random_bits(random_bits(~key, index), (channel * pols) + receiver.feed);
+    arrival.key = random_bits(random_bits(~key, index),
+                              (channel * pols) + (is_crossed ? 1 - receiver.feed : receiver.feed));
     arrival.place = epoch + start;
     if (bandwidth > 0) {
       const double advance = -(delay_s + (slope_s * segment_frames / 2)) * rate_hz;

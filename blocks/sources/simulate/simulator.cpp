@@ -57,18 +57,20 @@ Simulator::Simulator(Executor& executor, Spec spec, const Spec& share, Sky sky,
   const auto between_knots = std::max<std::int64_t>(1, std::llround(rate_hz * knot_spacing_s));
   const auto segment = static_cast<int>(
       std::bit_floor<std::uint64_t>(std::min<std::int64_t>(between_knots, longest_segment)));
-  scene_ = {.emitter_count = static_cast<int>(sky_.signals.size()),
-            .inputs = static_cast<int>(spec_.size("antenna") * spec_.size("pol")),
-            .pols = static_cast<int>(spec_.size("pol")),
-            .lanes = share.elements(),
-            .own_inputs = static_cast<int>(share.size("antenna") * share.size("pol")),
-            .segment_frames = segment,
-            .knot_frames = round_up(between_knots, segment),
-            .rate_hz = rate_hz,
-            .key = random_bits(sky_.seed, 1),
-            .epoch = spec_.clock->absolute_frame(),
-            .noise = static_cast<float>(gain * sky_.noise_rms),
-            .dtype = spec_.dtype};
+  scene_ = {
+      .emitter_count = static_cast<int>(sky_.signals.size()),
+      .arrivals = static_cast<int>(sky_.signals.size()) * (sky_.instrument.mixes_feeds() ? 2 : 1),
+      .inputs = static_cast<int>(spec_.size("antenna") * spec_.size("pol")),
+      .pols = static_cast<int>(spec_.size("pol")),
+      .lanes = share.elements(),
+      .own_inputs = static_cast<int>(share.size("antenna") * share.size("pol")),
+      .segment_frames = segment,
+      .knot_frames = round_up(between_knots, segment),
+      .rate_hz = rate_hz,
+      .key = random_bits(sky_.seed, 1),
+      .epoch = spec_.clock->absolute_frame(),
+      .noise = static_cast<float>(gain * sky_.noise_rms),
+      .dtype = spec_.dtype};
   for (const Axis& axis : share.axes) scene_.first_lane += axis.offset * spec_.stride(axis.name);
   if (!sky_.signals.empty() || !sky_.instrument.is_plain()) {
     receivers_ = {executor, scene_.inputs};
