@@ -34,7 +34,7 @@ function drawLines(canvas, plot, convert) {
   const isPhase = convert === degrees;
   const values = plot.values.map(convert);
   const [left, top, width, height] = [42, 6, 270, 190];
-  const [x0, x1] = range(plot.x);
+  const [x0, x1] = range(plot.peaks_ns ? [...plot.x, -plot.x[0]] : plot.x);
   const [y0, y1] = isPhase ? [-180, 180] : range(convert === plain ? [0, ...values] : values);
   pen.strokeStyle = "#3b4554";
   pen.strokeRect(left, top, width, height);
@@ -105,8 +105,8 @@ const span = (names) => `${names[0]} … ${names.at(-1)}`;
 
 function drawMatrix(canvas, plot) {
   const n = plot.width;
-  const auto = (antenna) => plain(plot.values[antenna * (n + 1)]);
-  const coefficient = (v, i) => (i % (n + 1) === 0 ? NaN : plain(v) / Math.sqrt(auto(i % n) * auto(Math.floor(i / n))));
+  const power = (row, column) => plain(plot.autos[0][Math.min(row, column)]) * plain(plot.autos[1][Math.max(row, column)]);
+  const coefficient = (v, i) => (i % (n + 1) === 0 ? NaN : plain(v) / Math.sqrt(power(Math.floor(i / n), i % n)));
   const cellAt = drawGrid(canvas, plot, plot.values.map(coefficient), { footer: span(plot.labels) });
   return (x, y) => {
     const cell = cellAt(x, y);

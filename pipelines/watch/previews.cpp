@@ -63,8 +63,7 @@ class Plotter {
       case Subject::delays:
         return add_delays(channels);
       case Subject::matrix:
-        add("matrix", std::ssize(sight_.labels), mapped(values, short_size));
-        return;
+        return add_matrix(mapped(values, short_size));
       case Subject::image:
         add("image", image_width(spec_), mapped(values, [](cf64 value) { return value.real(); }));
         return;
@@ -106,6 +105,18 @@ class Plotter {
   void add_lines(const char* kind, const std::vector<std::int64_t>& channels,
                  const std::vector<double>& values) {
     set_channels(add(kind, std::ssize(channels), values), channels);
+  }
+
+  // `autos` has the powers of the product's first feed, and those of its second.
+  void add_matrix(std::vector<double> values) {
+    const std::size_t size = sight_.labels.size();
+    std::array<std::vector<double>, 2> autos;
+    for (std::size_t n = 0; !values.empty() && n < 2 * size; ++n) {
+      const std::size_t line = sight_.starts.size() == 1 ? 0 : 1 + (n / size);
+      autos[n / size].push_back(values[(line * size * size) + (n % size * (size + 1))]);
+    }
+    values.resize(std::min(values.size(), size * size));
+    add("matrix", std::ssize(sight_.labels), values)["autos"] = autos;
   }
 
   // Where several delays share a point, it shows the highest.
@@ -172,7 +183,7 @@ PlotJson table_of(const std::string& stream, const Spec& planned,
       const double value = sample.values[(record * width) + column];
       const Records::Column& kind = records.columns[column];
       const bool is_measure = !kind.is_integer && kind.words.empty() && std::isfinite(value);
-      cells.push_back(is_measure ? concat(value) : records.text(column, value));
+      cells.push_back(is_measure ? ValueType<float>::show(static_cast<float>(value)) : records.text(column, value));
     }
   }
   return {{"kind", "records"}, {"stream", stream},       {"time", count > 0 ? time(count - 1) : ""},

@@ -106,10 +106,7 @@ class Aimer {
         aim_at_baselines(subject);
         break;
       case Subject::matrix:
-        sight_ = {
-            {place_on(spec_, "channel", spec_.size("channel") / 2, base_)}, {}, sight_.product};
-        for (const int antenna : matrix_antennas(spec_))
-          sight_.labels.push_back(antenna_name(spec_, antenna));
+        aim_at_matrix();
         break;
       case Subject::image:
         sight_ = {{base_}, {}, sight_.product};
@@ -139,6 +136,20 @@ class Aimer {
     if (chosen_.empty()) chosen_ = {0};
     for (const std::int64_t place : chosen_)
       add(place_on(spec_, "antenna", place, base_), name_on_axis(place));
+  }
+
+  // A crossed hand is followed by the two parallel ones, whose diagonals have the powers.
+  void aim_at_matrix() {
+    const FramePlace middle = place_on(spec_, "channel", spec_.size("channel") / 2);
+    sight_ = {{{middle.element + base_.element, middle.cell + base_.cell}}, {}, sight_.product};
+    const std::string& product = sight_.product;
+    for (const char feed : product.size() == 2 && product[0] != product[1] ? product : "") {
+      const auto own = std::ranges::find(spec_.products, std::string(2, feed));
+      if (own == spec_.products.end()) sight_.note = "it lacks the powers of the feeds";
+      sight_.starts.push_back(place_on(spec_, "product", own - spec_.products.begin(), middle));
+    }
+    for (const int antenna : matrix_antennas(spec_))
+      sight_.labels.push_back(antenna_name(spec_, antenna));
   }
 
   void aim_at_gains() {
@@ -227,6 +238,7 @@ std::vector<FramePlace> points_of(Subject subject, const Spec& spec) {
 int lines_of(Subject subject) {
   if (subject == Subject::autos) return FrameProbe::most_lines;
   if (subject == Subject::crosses || subject == Subject::delays) return FrameProbe::most_lines / 2;
+  if (subject == Subject::matrix) return 3;
   return subject == Subject::powers || subject == Subject::antenna_gains ? 2 : 1;
 }
 

@@ -48,24 +48,32 @@ class Browser:
         return None if "exceptionDetails" in reply else reply["result"].get("value")
 
     def until(self, script):
-        for _ in range(1200):
+        for _ in range(600):
             if found := self.value(script):
                 return found
             assert not self.errors
             time.sleep(0.05)
-        raise AssertionError(f"{script} never held: {self.value('document.body.innerText')}")
+        raise AssertionError(f"{script} never held: {self.texts('small')}")
 
     def texts(self, selector):
         return self.value(f"[...document.querySelectorAll(`{selector}`)].map((n) => n.textContent)")
 
-    def click(self, selector, right=3, down=3):
-        """Clicks as a mouse does, so many pixels from the element's corner."""
-        x, y = self.until(f"""{{ const node = document.querySelector(`{selector}`);
-            node.scrollIntoView({{block: "center"}});
-            const box = node.getBoundingClientRect(); [box.x, box.y] }}""")
-        place = {"x": x + right, "y": y + down, "button": "left", "clickCount": 1}
-        for kind in ("mouseMoved", "mousePressed", "mouseReleased"):
-            self.call("Input.dispatchMouseEvent", type=kind, **place)
+    def click(self, selector, effect, right=3, down=3):
+        """Clicks as a mouse does, so many pixels from the element's corner, until `effect` holds.
+
+        One click may miss, since the page's layout moves as plots and warnings arrive.
+        """
+        for _ in range(20):
+            x, y = self.until(f"""{{ const node = document.querySelector(`{selector}`);
+                node.scrollIntoView({{block: "center"}});
+                const box = node.getBoundingClientRect(); [box.x, box.y] }}""")
+            place = {"x": x + right, "y": y + down, "button": "left", "clickCount": 1}
+            for kind in ("mouseMoved", "mousePressed", "mouseReleased"):
+                self.call("Input.dispatchMouseEvent", type=kind, **place)
+            if self.value(effect):
+                return
+            time.sleep(0.2)
+        raise AssertionError(f"no click made {effect} hold: {self.value('location.search')}")
 
 
 @contextlib.contextmanager

@@ -100,7 +100,8 @@ def test_swaps_and_rotations_are_simulated_stored_and_undone_once(fringe, device
     for reader in ("hdf5", "uvh5"):
         source = {"block": f"read_{reader}", "path": "vis.h5" if reader == "hdf5" else "vis.uvh5"}
         run(source, {"block": "write_hdf5", "path": f"{reader}.h5"}, telescope=table)
-        assert np.allclose(load(fringe.folder / f"{reader}.h5").data, vis, atol=1e-6)
+        order = [0, 1, 2, 3] if reader == "hdf5" else [0, 3, 1, 2]
+        assert np.allclose(load(fringe.folder / f"{reader}.h5").data, vis[..., order], atol=1e-6)
 
 
 def test_a_rotation_needs_its_unit(fringe):

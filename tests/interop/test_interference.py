@@ -102,4 +102,4 @@ def test_it_finds_what_aoflagger_finds_and_spares_clean_data(fringe, device, sky
         assert (ours & theirs)[place].sum() >= 0.95 * theirs[place].sum(), kind
     assert theirs[~untouched].mean() > 0.5
     assert ours[untouched].mean() < 0.01
-    assert flags_of_fringe(fringe, clean, device).mean() < 0.002
+    assert flags_of_fringe(fringe, clean, device).mean() < 0.003

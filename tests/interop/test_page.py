@@ -43,6 +43,7 @@ def test_previews_follow_each_watchers_choice(fringe, device):
         one = plots_of(monitor, "antenna=S3")
         flagged = plots_of(monitor, "antenna=S3", "flag")
         again = json.loads(monitor.ask("/previews?antenna=S11&with=%3Ci%3E%26%3D7&product=YY")[1])
+        crossed = plots_of(monitor, "product=XY")["matrix"]
         unknown = plots_of(monitor, "antenna=S99")
     assert all(plot["values"] for plot in again)
     assert pair["spectrum"]["labels"] == [ODD, "S11"] and pair["phase"]["product"] == "YY"
@@ -51,6 +52,7 @@ def test_previews_follow_each_watchers_choice(fringe, device):
     assert one["delay"]["labels"] == ["S0 × S3", "S1 × S3", "S2 × S3", "S3 × S4"]
     assert one["delay"]["peaks_ns"] == pytest.approx([30, 20, 10, 10], abs=3)
     assert max(one["delay"]["values"]) > 0.9 * np.mean(one["amplitude"]["values"])
+    assert len(crossed["values"]) == 144 and max(crossed["values"]) < 0.5 * np.min(crossed["autos"])
     assert flagged["delay"]["peaks_ns"][2] is None
     assert set(flagged["phase"]["values"][64:96]) == {None}
     assert unknown["phase"]["note"] == "it has no antenna S99" and not unknown["phase"]["values"]
@@ -98,12 +100,12 @@ def test_the_page_finds_a_way_through_352_antennas(fringe):
         assert len(page.texts("[data-kind=records] tr")) == 1 + 704
         assert ODD in page.texts("#antenna option") and page.texts("td i, option i") == []
 
-        page.click("button[value=S300]")
+        page.click("button[value=S300]", "location.search.includes('antenna=S300')")
         page.until("document.querySelectorAll('[data-kind=records] tr').length === 3")
         assert page.texts("[data-kind=records] td:last-child") == ["dead", "dead"]
 
         page.until("document.querySelector('[data-kind=matrix] canvas').width > 352")
-        page.click("[data-kind=matrix] canvas", 351, 7)
+        page.click("[data-kind=matrix] canvas", "location.search.includes('7&with=S351')", 351.5, 7.5)
         page.until("document.getElementById('with').value === 'S351'")
         assert page.value("location.search") == "?antenna=%3Ci%3E%26%3D7&with=S351&product=YY"
         page.value("""{ const menu = document.getElementById('product');

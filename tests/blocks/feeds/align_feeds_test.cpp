@@ -136,7 +136,8 @@ TEST(AlignFeedsPlan, FlagsASwappedAntennaWhoseOtherInputIsNotThere) {
   const Recording single =
       with_faults(run("{block: select, axes: {pol: [0]}}", {labelled_voltages(64)}).only(), false);
   const Result result = run("{block: correlate}", {single});
-  EXPECT_EQ(result.only().weights, (std::vector<float>{-1, -1, -1, 1, -1, -1}));
+  for (int baseline = 0; baseline < 6; ++baseline)
+    EXPECT_EQ(result.only().weight(0, baseline), baseline == 3 ? 1 : -1);
 }
 
 }  // namespace
