@@ -41,7 +41,7 @@ const std::vector<Case> cases = {
     {"calibrate", ", solutions: 'FOLDER/gains.calh5', nearest: true", visibilities},
     {"channelize", ", channels: 4, taps: 2"},
     {"channelize", ", channels: 4, taps: 2, gain: {gains: 2}, quantize: {}"},
-    {"check_antennas", "", visibilities},
+    {"check_antennas", "}, {block: write_csv, path: out.csv", visibilities},
     {"concatenate", ", axis: copy"},
     {"convert", ", dtype: cf64"},
     {"convert", ", dtype: ci8"},

@@ -101,8 +101,8 @@ TEST_P(FlagVisibilities, FindsEachKindOfInterference) {
 }
 
 TEST_P(FlagVisibilities, RemembersWhatIsTooFaintForAShortWindow) {
-  Observed data(2, 64, 120, 0);
-  data.add(2, [](int, int c, int b) { return c == 30 && b == 1; });
+  Observed data(2, 64, 300, 0);
+  data.add(2.2, [](int, int c, int b) { return c == 30 && b == 1; });
   const char* block = "{block: flag_visibilities, window: 1 s}";
   const auto [clean, spoilt] = data.flagged_by(run(block, {data.recording()}, {device()}).only());
   EXPECT_GT(spoilt, 0.85);
