@@ -117,7 +117,8 @@ PlanJson graph_json(const Graph& graph) {
 std::string plan_json(const Description& description, const PipelineOptions& options, int ranks) {
   const Team team{.rank = {0, std::max(ranks, 1)}, .is_sketch = ranks > 0};
   const Graph first(description, options, team);
-  PlanJson plan = graph_json(first);
+  PlanJson plan{{"format_version", 1}};
+  plan.update(graph_json(first));
   if (ranks > 0) plan["ranks"] = PlanJson::array({graph_json(first)});
   for (int index = 1; index < ranks; ++index) {
     const Team other{.rank = {index, ranks}, .is_sketch = true, .first = &first};

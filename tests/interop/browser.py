@@ -44,7 +44,9 @@ class Browser:
                 self.errors.append(message["params"])
 
     def value(self, script):
-        reply = self.call("Runtime.evaluate", expression=script, returnByValue=True, awaitPromise=True)
+        reply = self.call(
+            "Runtime.evaluate", expression=script, returnByValue=True, awaitPromise=True
+        )
         return None if "exceptionDetails" in reply else reply["result"].get("value")
 
     def until(self, script):

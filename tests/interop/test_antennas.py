@@ -41,7 +41,12 @@ def test_a_failing_antenna_is_dropped_and_taken_back(fringe, device, place):
         {"block": "write_hdf5", "path": "vis.h5"},
         {"block": "check_antennas", "input": judged},
         {"block": "write_csv", "path": "health.csv"},
-        {"block": "steer", "input": "check_antennas", "set": "flag.antennas", "latency": f"{max(delay, 0)} s"},
+        {
+            "block": "steer",
+            "input": "check_antennas",
+            "set": "flag.antennas",
+            "latency": f"{max(delay, 0)} s",
+        },
     ]
     fringe.run(describe(layout(8), blocks), device=device)
     accused = {
@@ -49,7 +54,12 @@ def test_a_failing_antenna_is_dropped_and_taken_back(fringe, device, place):
         for row in records(fringe.folder / "health.csv")
         if row["state"] != "good"
     }
-    assert accused == {(2, "A2", "incoherent"), (3, "A2", "incoherent"), (4, "A2", "incoherent"), (3, "A5", "dead")}
+    assert accused == {
+        (2, "A2", "incoherent"),
+        (3, "A2", "incoherent"),
+        (4, "A2", "incoherent"),
+        (3, "A5", "dead"),
+    }
     first, second = np.triu_indices(8)
     late = 1 + max(delay, 0)
     wanted = np.zeros((9, 2, 36, 4), bool)
@@ -78,7 +88,11 @@ def test_swaps_and_rotations_are_simulated_stored_and_undone_once(fringe, device
     table = turned(*kind)
     for antenna in table["antennas"]:
         antenna["up"] = 0
-    run(SKY | zenith | {"duration": "20 s"}, {"block": "write_hdf5", "path": "raw.h5"}, telescope=table)
+    run(
+        SKY | zenith | {"duration": "20 s"},
+        {"block": "write_hdf5", "path": "raw.h5"},
+        telescope=table,
+    )
     with h5py.File(fringe.folder / "raw.h5") as file:
         raw = file["data"][:, 0]
         assert file["telescope/swapped"][:].tolist() == [0, 1, 0, 1]
@@ -111,3 +125,52 @@ telescope: {location: {latitude: 0 deg, longitude: 0 deg}, antennas: two.csv}
 blocks: [{block: simulate, duration: 8 samples}]"""
     message = fringe.run(pipeline, status=2).stderr
     assert "two.csv:3" in message and "rotation" in message and "unit" in message
+
+
+def findings(fringe, config, last_kept, *settings):
+    """Runs an example as far as its visibilities, and checks those."""
+    text = (fringe.configs / config).read_text()
+    fringe.run(
+        text[: text.index(last_kept)]
+        + """  - {block: check_antennas}
+  - {block: write_csv, path: health.csv}
+  - {block: write_hdf5, path: vis.h5, input: %s}"""
+        % ("vis" if "name: vis" in text else "read_hdf5"),
+        *[word for setting in settings for word in ("--set", setting)],
+    )
+    rows = records(fringe.folder / "health.csv")
+    with h5py.File(fringe.folder / "vis.h5") as file:
+        vis, flagged = file["data"][0].astype("c16"), file["telescope/flagged"][:] != 0
+    first, second = np.triu_indices(len(flagged))
+    power = vis[:, first == second, ::3].real.mean(axis=0)
+    assert np.allclose([float(row["power"]) for row in rows], power.ravel(), rtol=1e-5)
+    states = np.array([row["state"] for row in rows]).reshape(-1, 2)
+    assert np.array_equal(states == "dead", power < 0.05 * np.median(power, axis=0))
+    return states, flagged, vis
+
+
+def test_the_lwas_dead_inputs_are_among_its_own_flags(fringe, data):
+    files = f"file={data}/lwa/north-arm.h5", f"antennas={data}/lwa/north-arm-antennas.csv"
+    states, flagged, _ = findings(fringe, "north-arm.yaml", "  - {block: write_uvh5", *files)
+    assert (states == "dead").sum() == 5 and flagged.sum() == 16
+    assert np.all((states == "good") | flagged)
+
+
+def test_ska_lows_faults_show_in_its_visibilities(fringe, data):
+    folder = data / "ska_low"
+    files = f"file={next(folder.glob('*.hdf5'))}", f"antennas={folder}/antenna_locations.txt"
+    states, flagged, vis = findings(fringe, "ska-low.yaml", "  - {block: image", *files)
+    first, second = np.triu_indices(256)
+    matrix = np.zeros((256, 256, 2, 2))
+    matrix[first, second] = abs(vis[0]).reshape(-1, 2, 2)
+    matrix[second, first] = matrix[first, second].transpose(0, 2, 1)
+    roots = np.sqrt(np.einsum("aapp->ap", matrix))
+    coefficient = matrix / roots[:, None, :, None] / roots[None, :, None, :]
+    typical = np.median(coefficient, axis=1)
+    like, unlike = np.einsum("app->ap", typical), np.einsum("app->ap", typical[..., ::-1])
+    swapped = np.all((unlike > 1.3 * like) & (states != "dead"), axis=1)
+    assert np.array_equal(states[:, 0] == "swapped", swapped) and swapped.sum() == 3
+    assert np.all(like[states == "incoherent"] < 0.3 * np.median(like))
+    assert [(states == state).sum() for state in ("dead", "incoherent")] == [18, 2]
+    faulty = np.any(states != "good", axis=1)
+    assert (faulty.sum(), (faulty & flagged[:, 0]).sum(), flagged[:, 0].sum()) == (16, 8, 51)

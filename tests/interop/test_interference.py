@@ -25,7 +25,9 @@ def observe(sky, common, seed=0):
     """Clean and spoilt visibilities, and where each kind lies: on all baselines, or on one."""
     rng = np.random.default_rng(seed)
     t, c, b, p = np.ogrid[tuple(slice(size) for size in SHAPE)]
-    fringes = np.exp(1j * (0.03 * t + 0.05 * c) * (b + 1)) * (1 + 0.3 * np.exp(0.004j * b * (t + c)))
+    fringes = np.exp(1j * (0.03 * t + 0.05 * c) * (b + 1)) * (
+        1 + 0.3 * np.exp(0.004j * b * (t + c))
+    )
     clean = rng.normal(size=SHAPE) + 1j * rng.normal(size=SHAPE) + sky * fringes * (p % 3 == 0)
     spoilt, places = clean.copy(), {}
     for kind, parts in KINDS.items():
@@ -42,7 +44,8 @@ def flags_of_fringe(fringe, vis, device):
     with h5py.File(fringe.folder / "in.h5", "w") as file:
         file["data"] = vis
     pipeline = f"""blocks:
-      - {{block: read_hdf5, path: in.h5, axes: [time, channel, baseline, product], sample_rate: 1 Hz,
+      - {{block: read_hdf5, path: in.h5, sample_rate: 1 Hz,
+         axes: [time, channel, baseline, product],
          products: [XX, XY, YX, YY], conjugate: false, baselines: {PAIRS.tolist()}}}
       - {{block: flag_visibilities}}
       - {{block: write_hdf5, path: out.h5}}"""
@@ -93,11 +96,16 @@ def flags_of_aoflagger(folder, vis):
 @pytest.mark.parametrize(("sky", "common"), [(0, True), (0, False), (6, True), (6, False)])
 def test_it_finds_what_aoflagger_finds_and_spares_clean_data(fringe, device, sky, common):
     clean, spoilt, places = observe(sky, common)
-    ours, theirs = flags_of_fringe(fringe, spoilt, device), flags_of_aoflagger(fringe.folder, spoilt)
+    ours, theirs = (
+        flags_of_fringe(fringe, spoilt, device),
+        flags_of_aoflagger(fringe.folder, spoilt),
+    )
     for kind, place in places.items():
         print(kind, f"Fringe {ours[place].mean():.3f}, AOFlagger {theirs[place].mean():.3f}")
     untouched = ~np.any(list(places.values()), axis=0)
-    print(f"elsewhere Fringe {ours[untouched].mean():.4f}, AOFlagger {theirs[untouched].mean():.4f}")
+    print(
+        f"elsewhere Fringe {ours[untouched].mean():.4f}, AOFlagger {theirs[untouched].mean():.4f}"
+    )
     for kind, place in places.items():
         assert (ours & theirs)[place].sum() >= 0.95 * theirs[place].sum(), kind
     assert theirs[~untouched].mean() > 0.5

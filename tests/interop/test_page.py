@@ -15,7 +15,7 @@ ODD = "<i>&=7"
 
 
 def array(fringe, antennas, channels, blocks, faults="[]"):
-    """A source at the zenith. Each X cable is 10 ns longer than the last, and each Y 10 ns shorter."""
+    """A source at the zenith. Each X cable is 10 ns longer than the last, and Y shorter."""
     names = [ODD if n == 7 else f"S{n}" for n in range(antennas)]
     rows = [f"{name},{n % 19},{n // 19},0,{n % 30}0,-{n % 30}0" for n, name in enumerate(names)]
     fringe.write("\n".join(["name,east,north,up,delay_ns_x,delay_ns_y", *rows]), "array.csv")
@@ -37,7 +37,9 @@ def plots_of(monitor, query, stream="correlate"):
 
 
 def test_previews_follow_each_watchers_choice(fringe, device):
-    blocks = "  - {block: write_hdf5, path: vis.h5}\n  - {block: flag, input: correlate, antennas: S2}"
+    blocks = (
+        "  - {block: write_hdf5, path: vis.h5}\n  - {block: flag, input: correlate, antennas: S2}"
+    )
     with monitored(fringe, array(fringe, 12, 32, blocks), device=device) as monitor:
         pair = plots_of(monitor, "antenna=S11&with=%3Ci%3E%26%3D7&product=YY")
         one = plots_of(monitor, "antenna=S3")
@@ -105,7 +107,9 @@ def test_the_page_finds_a_way_through_352_antennas(fringe):
         assert page.texts("[data-kind=records] td:last-child") == ["dead", "dead"]
 
         page.until("document.querySelector('[data-kind=matrix] canvas').width > 352")
-        page.click("[data-kind=matrix] canvas", "location.search.includes('7&with=S351')", 351.5, 7.5)
+        page.click(
+            "[data-kind=matrix] canvas", "location.search.includes('7&with=S351')", 351.5, 7.5
+        )
         page.until("document.getElementById('with').value === 'S351'")
         assert page.value("location.search") == "?antenna=%3Ci%3E%26%3D7&with=S351&product=YY"
         page.value("""{ const menu = document.getElementById('product');
@@ -113,7 +117,8 @@ def test_the_page_finds_a_way_through_352_antennas(fringe):
         page.until("/XY.*Z/.test(document.querySelector('[data-kind=delay] small').textContent)")
 
         # The dead antenna has no solution, so its column is blank.
-        opaque = page.until("""{ const canvas = document.querySelector('[data-kind=gain_phases] canvas');
+        opaque = page.until("""{
+            const canvas = document.querySelector('[data-kind=gain_phases] canvas');
             const row = canvas.getContext('2d').getImageData(0, 5, 352, 1).data;
             row[3] && [...row].filter((_, n) => n % 4 === 3) }""")
         assert opaque[300] == 0 and sum(alpha > 0 for alpha in opaque) >= 350

@@ -220,7 +220,7 @@ def test_each_sub_band_has_ticks_at_its_own_frequencies(fringe, plot):
     [
         "channels: 32, center_frequency: 150 MHz",
         "channels: 32, center_frequency: 150 MHz, sideband: lower",
-        f"channels: 32, frequencies: {[*two_bands()[15::-1], *(1e6 * np.r_[1026.3:1042]).tolist()]}",
+        f"channels: 32, frequencies: {(1e6 * np.r_[1025:1009:-1, 1026.3:1042]).tolist()}",
     ],
 )
 def test_delay_spectra_peak_at_each_cables_delay(fringe, band):

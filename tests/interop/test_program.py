@@ -218,15 +218,24 @@ def test_check_gives_its_plan_to_scripts(fringe):
       - {block: write_csv, path: health.csv}""")
     plan = json.loads(fringe("check", path, "--json", "--device", "cpu").stdout)
     source, correlator, checker, sink = plan["blocks"]
-    assert plan["device"] == "cpu" and plan["memory_bytes"]["cpu"] > source["outputs"][0]["ring_bytes"] > 0
+    assert (
+        plan["device"] == "cpu"
+        and plan["memory_bytes"]["cpu"] > source["outputs"][0]["ring_bytes"] > 0
+    )
     assert (correlator["kind"], correlator["inputs"]) == ("correlate", {"in": "simulate"})
     (stream,) = correlator["outputs"]
-    assert [(axis["name"], axis["size"]) for axis in stream["axes"]] == [("channel", 6), ("baseline", 10), ("product", 4)]
+    assert [(axis["name"], axis["size"]) for axis in stream["axes"]] == [
+        ("channel", 6),
+        ("baseline", 10),
+        ("product", 4),
+    ]
     assert (stream["dtype"], stream["frames"], stream["rate_hz"]) == ("cf32", 4, 2)
     assert stream["bytes_per_s"] == 2 * 6 * 10 * 4 * 8
     assert checker["inputs"] == {"in": 'say "é"'} and checker["outputs"][0]["rate_hz"] is None
     assert checker["outputs"][0]["columns"][1:3] == ["antenna", "pol"]
     assert sink["files"][0].endswith("health.csv") and not (fringe.folder / "health.csv").exists()
-    ranks = json.loads(fringe("check", path, "--json", "--ranks", "2", "--device", "cpu").stdout)["ranks"]
+    ranks = json.loads(fringe("check", path, "--json", "--ranks", "2", "--device", "cpu").stdout)[
+        "ranks"
+    ]
     assert [rank["blocks"][0]["outputs"][0]["axes"][0]["offset"] for rank in ranks] == [0, 3]
     assert fringe("check", path, "--json", "--set", "simulate.antennas=0", status=2).stdout == ""

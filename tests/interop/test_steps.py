@@ -63,7 +63,10 @@ blocks:
     quantize: {bits: 4}
   - {block: flag_rfi}
   - {block: correlate, integration: 4096 samples}
-  - {block: flag, name: more_flags, antennas: [3]}
+  - {block: flag_visibilities, window: 2 samples}
+  - {block: check_antennas}
+  - {block: steer, set: more_flags.antennas}
+  - {block: flag, name: more_flags, input: flag_visibilities, antennas: [3]}
   - {block: image, size: 64, per_channel: true}
   - {block: discard}
 """

@@ -65,7 +65,9 @@ def test_a_live_correlator(fringe):
 def test_commissioning_an_array(fringe):
     page = "tutorial-commissioning.md"
     fringe.write(listings(page, "csv")[0], "antennas.csv")
-    for name, text in zip(["record", "inspect", "cables", "image"], listings(page, "yaml"), strict=True):
+    for name, text in zip(
+        ["record", "inspect", "cables", "image"], listings(page, "yaml"), strict=True
+    ):
         fringe.write(text, f"{name}.yaml")
     assert listings(page, "text")[0] in follow("".join(listings(page, "sh")), PREFIX, fringe.folder)
 
