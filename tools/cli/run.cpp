@@ -146,8 +146,8 @@ void load_scripts(const PipelineArguments& arguments) {
          Description::load(arguments.file, arguments.overrides).plugins) {
       if (detail::is_script(plugin)) load_plugin(plugin);
     }
-  } catch (
-      const Error&) {  // NOLINT(bugprone-empty-catch): plan() meets it again, and names the rank.
+  } catch (const Error&) {
+    return;  // plan() meets it again, and names the rank.
   }
 }
 
