@@ -547,7 +547,7 @@ def test_a_span_that_is_kept_on_a_gpu_stays_mapped_and_is_warned_of(device):
     pipeline = fringe.Pipeline(
         [{"block": "ramp", "duration": "4 samples"}, {"block": "keep", "device": "gpu"}]
     )
-    assert "keep a copy" in pipeline.wait().block("keep").warnings[0]
+    assert "keep a copy" in pipeline.wait().block("keep").warnings[-1]
     kept = pipeline.block("keep").kept[0][0]
     del pipeline
     gc.collect()

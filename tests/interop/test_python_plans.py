@@ -295,6 +295,33 @@ def test_any_dlpack_array_serves_and_results_go_where_they_are_told(device):
     assert error(staged, expected) < 1e-5
 
 
+def test_a_plan_follows_changes_between_like_calls(device):
+    xp, c = library(device), noise(3, 20)
+    plan = fringe.NufftPlan(1, 20)
+    for seed in (1, 2):
+        points = noise(20, 1, dtype="f8", seed=seed)
+        plan.set_points(points)
+        matrix, out = direct(points, (20,), "ascending"), xp.zeros((3, 20), "c8")
+        for values in (c, 2 * c, c[:2], c.astype("c16"), c):
+            assert error(plan(xp.asarray(values)), values @ matrix.T) < 1e-5
+            assert error(plan.adjoint(xp.asarray(values)), values @ matrix.conj()) < 1e-5
+        assert error(plan(xp.asarray(c.T.copy()).T, out), c @ matrix.T) < 1e-5
+        assert error(plan(xp.asarray(3 * c), out), 3 * c @ matrix.T) < 1e-5
+        with pytest.raises(fringe.ConfigError, match="overlap"):
+            plan(out, out)
+    x, correlator, bank = (
+        noise(64, 2, 3, 2),
+        fringe.Correlator(precision="fp32"),
+        fringe.FilterBank(4),
+    )
+    for scale in (1, 2):
+        assert error(correlator(xp.asarray(scale * x)), visibilities(scale * x)) < 1e-5
+        assert error(bank(xp.asarray(scale * x)), fringe.FilterBank(4)(scale * x)) < 1e-5
+    correlator.add(xp.asarray(x))
+    with pytest.raises(fringe.ConfigError, match="under way"):
+        correlator(xp.asarray(x))
+
+
 @pytest.mark.parametrize("device", ["gpu"], indirect=True)
 def test_a_plan_keeps_to_cupys_stream_and_does_not_wait(device):
     cupy = library(device)

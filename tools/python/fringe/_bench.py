@@ -23,22 +23,26 @@ class Copy(fringe.Block):
 
 
 def block(quick: bool) -> list[float]:
+    gulp = {"gulp": 1024}
+
     def chain(spans: int) -> list[dict[str, Any]]:
         samples = f"{spans * 1024} samples"
         source = {"block": "simulate", "antennas": 1, "pols": 1, "dtype": "f32", "repeat": True}
-        return [source | {"duration": samples}, {"block": "copy", "gulp": 1024}]
+        return [source | {"duration": samples} | gulp, {"block": "copy"} | gulp]
 
     if not np.array_equal(
         fringe.apply(chain(300), device="cpu"), fringe.apply(chain(300)[:1], device="cpu")
     ):
         raise fringe.Error("the copy differs")
     spans = 100 if quick else 200_000
-    reports = [fringe.run([*chain(spans), {"block": "discard"}], device="cpu") for _ in range(3)]
+    reports = [
+        fringe.run([*chain(spans), {"block": "discard"} | gulp], device="cpu") for _ in range(3)
+    ]
     return [statistics.median(each.block("copy").steps / each.elapsed_s for each in reports)]
 
 
 def pipeline(device: str, quick: bool) -> list[float]:
-    samples = 2**14 if quick else 2**24 if device == "cpu" else 2**30
+    samples = 2**14 if quick else 2**24 if device == "cpu" else 2**29
     antennas = 4 if device == "cpu" else 64
     blocks = [
         {

@@ -1,6 +1,7 @@
 """What plans share: each is made for the arrays that it meets, and kept while they stay alike."""
 
 import math
+import sys
 import threading
 from collections.abc import Callable, Hashable
 from typing import Any, Generic, TypeVar
@@ -12,6 +13,7 @@ from ._arrays import DlpackHome, Home, Shape, gpu_index, home_of
 
 Native = TypeVar("Native")
 Linear = TypeVar("Linear", _core.Nufft, _core.Propagation)
+Work = Callable[[int, int, int], object]
 COMPLEX64, COMPLEX128 = np.dtype(np.complex64), np.dtype(np.complex128)
 
 
@@ -38,6 +40,7 @@ class Plan(Generic[Native]):
         self._native: Native
         self._queue: _core.Queue
         self._lock = threading.RLock()
+        self._recent: dict[bool, Callable[[Any, Any], Any]] = {}  # Under True, the adjoint's.
 
     def _made_for(self, home: Home, key: Hashable, make: Callable[[_core.Queue], Native]) -> Native:
         """With the lock held: the C++ plan for arrays that live there, and that `key` describes."""
@@ -48,11 +51,19 @@ class Plan(Generic[Native]):
                     f"the array is on gpu:{home.gpu}, which is not the plan's device"
                 )
             self._key = None
+            self._recent.clear()
             vars(self).pop("_native", None)
             self._queue, self._where = _core.Queue(gpu, self._threads), gpu
             self._native = make(self._queue)
             self._key = (gpu, key)
         return self._native
+
+    def _again(self, array: Any, out: Any, adjoint: bool = False) -> Any:
+        """Repeats the last call if these are CuPy arrays like its own; else returns None. The usual
+        checks take longer than a small transform does on a GPU."""
+        with self._lock:
+            repeat = self._recent.get(adjoint)
+            return repeat and repeat(array, out)
 
     def _call(
         self,
@@ -61,9 +72,13 @@ class Plan(Generic[Native]):
         out: Any,
         shape: Shape,
         dtype: np.dtype[Any],
-        work: Callable[[int, int, int], object],
+        work: Work,
+        adjoint: bool | None = None,
     ) -> Any:
-        """Calls `work(stream, input's address, result's address)`, and returns the result."""
+        """Calls `work(stream, input's address, result's address)`, and returns the result.
+
+        With `adjoint` given, `_again` may repeat that for other arrays.
+        """
         start = home.address(array)
         if out is None:
             result = home.empty(shape, dtype)
@@ -77,6 +92,8 @@ class Plan(Generic[Native]):
             work(home.stream(), start, end)
             if home.waits:
                 self._queue.synchronize()
+            elif home.gpu >= 0 and adjoint is not None:
+                self._recent[adjoint] = _repeater(home, array, shape, dtype, work)
         else:
             staging = DlpackHome(self._where)
             copy, room = staging.upload(array), staging.empty(shape, dtype)
@@ -100,6 +117,8 @@ class LinearPlan(Plan[Linear]):
         raise NotImplementedError
 
     def _run(self, array: Any, out: Any, adjoint: bool) -> Any:
+        if (result := self._again(array, out, adjoint)) is not None:
+            return result
         home = home_of(array)
         view = home.view(array)
         dtype = self._precision(view.dtype)
@@ -121,6 +140,7 @@ class LinearPlan(Plan[Linear]):
                 batch + given,
                 dtype,
                 lambda stream, x, to: plan.execute(stream, x, inputs, to, outputs, adjoint),
+                adjoint,
             )
 
     def execute(self, array: Any, out: Any = None) -> Any:
@@ -132,6 +152,29 @@ class LinearPlan(Plan[Linear]):
     def adjoint(self, array: Any, out: Any = None) -> Any:
         """The conjugate transpose."""
         return self._run(array, out, True)
+
+
+def _repeater(
+    home: Home, like: Any, shape: Shape, dtype: np.dtype[Any], work: Work
+) -> Callable[[Any, Any], Any]:
+    kind, stream, size = sys.modules["cupy"].ndarray, home.stream, like.nbytes
+    taken, given = (like.shape, like.dtype, home.gpu, True), (shape, dtype, home.gpu, True)
+
+    def traits(x: Any) -> object:
+        return type(x) is kind and (x.shape, x.dtype, x.data.device_id, x.flags.c_contiguous)
+
+    def repeat(array: Any, out: Any) -> Any:
+        if traits(array) != taken:
+            return None
+        start = array.data.ptr
+        if out is None:
+            out = kind(shape, dtype)
+        elif traits(out) != given or -out.nbytes < out.data.ptr - start < size:
+            return None
+        work(stream(), start, out.data.ptr)
+        return out
+
+    return repeat
 
 
 def _checked(home: Home, out: Any, shape: Shape, dtype: np.dtype[Any]) -> tuple[Any, int]:

@@ -79,6 +79,7 @@ class Correlator(Plan[_core.Correlator]):
     def add(self, voltages: Any) -> None:
         """Adds frames to the integration."""
         with self._lock:
+            self._recent.clear()
             home, view = self._take(voltages)
             self._call(
                 home,
@@ -98,6 +99,7 @@ class Correlator(Plan[_core.Correlator]):
                 home, view = self._last[0], self._last[0].empty(_NOTHING, COMPLEX64)
             if not self._last or self.frames + len(view) == 0:
                 raise _core.ConfigError("the integration has no frames; add() some first")
+            native, frames = self._native, len(view)
             channels, antennas, pols = self._last[1]
             shape = (channels, antennas * (antennas + 1) // 2, pols * pols)
             return self._call(
@@ -106,11 +108,14 @@ class Correlator(Plan[_core.Correlator]):
                 out,
                 shape,
                 COMPLEX64,
-                lambda stream, x, to: self._native.finish(stream, x, len(view), to),
+                lambda stream, x, to: native.finish(stream, x, frames, to),
+                False if frames else None,
             )
 
     def execute(self, voltages: Any, out: Any = None) -> Any:
         """The visibilities of these voltages alone."""
+        if (result := self._again(voltages, out)) is not None:
+            return result
         with self._lock:
             if self.frames:
                 raise _core.ConfigError("an integration is under way; finish() it first")
@@ -153,6 +158,8 @@ class FilterBank(Plan[_core.FilterBank]):
 
     def execute(self, samples: Any, out: Any = None) -> Any:
         """Every whole spectrum of the samples."""
+        if (result := self._again(samples, out)) is not None:
+            return result
         home = home_of(samples)
         view = home.view(samples)
         dtype = view.dtype.newbyteorder("=")
@@ -180,6 +187,7 @@ class FilterBank(Plan[_core.FilterBank]):
                 (count, self.channels, *others),
                 COMPLEX64,
                 lambda stream, x, to: bank.run(stream, x, count, to),
+                False,
             )
 
     __call__ = execute

@@ -82,6 +82,7 @@ class NufftPlan(LinearPlan[_core.Nufft]):
                 f"and these are {table.shape}"
             )
         with self._lock:
+            self._recent.clear()
             self._lists[targets] = home, table
             try:
                 if self._key and self.type != 3 and home.gpu in (-1, self._where):
@@ -226,6 +227,7 @@ class Plan:
         t: Any = None,
         u: Any = None,
     ) -> None:
+        self._plan._recent.clear()
         self._plan._lists.clear()
         self._plan.set_points(*(each for each in (x, y, z) if each is not None))
         if self._plan.type == 3:
