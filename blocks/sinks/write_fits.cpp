@@ -49,8 +49,19 @@ class WriteFits : public Block {
       if (!weights.complete()) pixels = blanked(pixels, weights, frame);
       fits::Header header = fits::image_header(spec, step.first_frame(in_) + frame);
       add_beam(header, step.first_frame(in_) + frame);
+      add_share(header, weights, frame);
       writer_->append(header, pixels);
     }
+  }
+
+  // EXPTIME is that of a whole integration, also for one that ended early.
+  static void add_share(fits::Header& header, const Weights& weights, std::int64_t frame) {
+    double sum = 0;
+    for (std::int64_t cell = 0; cell < weights.cells; ++cell) {
+      sum += std::max(0.0F, weights.at(frame, cell));
+    }
+    const double share = sum / static_cast<double>(weights.cells);
+    if (share < 1) header.cards.push_back({"DATAFRAC", share, "the valid share of EXPTIME"});
   }
 
   void add_beam(fits::Header& header, std::int64_t frame) const {

@@ -49,14 +49,11 @@ double mount_number(const std::string& mount) {
 
 }  // namespace
 
-Header::Header(Spec spec, std::string pipeline_text)
+Header::Header(Spec spec, std::string pipeline_text, int antenna_offset)
     : spec_(std::move(spec)),
       pipeline_text_(std::move(pipeline_text)),
       facts_(ArrayFacts::of(spec_)),
-      channels_(channels_in_an_if(*spec_.band, facts_.window_channels)),
-      has_baseline_numbers_(std::ranges::all_of(spec_.telescope->antennas, [](const Antenna& each) {
-        return each.number >= 0 && each.number < 256;
-      })) {
+      channels_(channels_in_an_if(*spec_.band, facts_.window_channels)) {
   for (const int place : product_order(spec_.products)) {
     codes_.push_back(product_code(spec_.products[place]));
     const std::size_t n = codes_.size() - 1;
@@ -66,7 +63,9 @@ Header::Header(Spec spec, std::string pipeline_text)
     }
   }
   for (const Antenna& antenna : spec_.telescope->antennas) {
-    if (std::abs(static_cast<double>(antenna.number)) <= 0x1p24) continue;
+    const double number = numbers_.emplace_back(1.0 * antenna.number + antenna_offset);
+    has_baseline_numbers_ &= number >= 0 && number < 256;
+    if (std::abs(number) <= 0x1p24) continue;
     throw ConfigError("the antenna number ", antenna.number,
                       " is too large for UVFITS; give the antennas smaller ones");
   }
@@ -95,10 +94,14 @@ void Header::put_parameters(const Snapshot& snapshot, Baseline baseline, float* 
   const Vector3 uvw = snapshot.uvw(*spec_.telescope, baseline);
   for (int i = 0; i < 3; ++i) put_in_two(i, 5 + i, uvw[i] / speed_of_light_m_s);
   put_in_two(3, 4, (snapshot.middle.day - midnight_) + snapshot.middle.fraction);
-  const auto first = static_cast<float>(spec_.telescope->antennas[baseline.first].number);
-  const auto second = static_cast<float>(spec_.telescope->antennas[baseline.second].number);
-  const std::array rest{static_cast<float>(snapshot.field + 1), first, second, 1.0F,
-                        static_cast<float>(snapshot.length_s), (256 * first) + second};
+  const auto first = static_cast<float>(numbers_[baseline.first]);
+  const auto second = static_cast<float>(numbers_[baseline.second]);
+  const std::array rest{static_cast<float>(snapshot.field + 1),
+                        first,
+                        second,
+                        1.0F,
+                        static_cast<float>(snapshot.length_s),
+                        (256 * first) + second};
   std::copy_n(rest.begin(), parameters() - 8, group + 8);
 }
 
@@ -153,17 +156,15 @@ std::string Header::antenna_table() const {
   const std::size_t count = turned.antennas.size();
   std::vector<std::string> names;
   Numbers positions;
-  Numbers numbers;
   Numbers mounts(count);
   for (const Antenna& antenna : turned.antennas) {
     names.push_back(antenna.name);
     std::ranges::copy(turned.to_ecef(antenna.enu_m), std::back_inserter(positions));
-    numbers.push_back(antenna.number);
   }
   std::ranges::transform(facts_.mounts, mounts.begin(), mount_number);
   Table table("AIPS AN", ssize(names));
   table.texts("ANNAME", names, 8).numbers("STABXYZ", 'D', positions, "METERS");
-  table.numbers("NOSTA", 'J', numbers).numbers("MNTSTA", 'J', mounts);
+  table.numbers("NOSTA", 'J', numbers_).numbers("MNTSTA", 'J', mounts);
   table.numbers("STAXOF", 'E', Numbers(count), "METERS");
   for (const int feed : {0, 1}) {
     std::vector<std::string> letters(count);
@@ -188,7 +189,9 @@ std::string Header::antenna_table() const {
   cards.text("TIMSYS", "UTC").text("TIMESYS", "UTC");
   cards.real("POLARX", turned.polar_motion_rad[0] * ERFA_DR2AS);
   cards.real("POLARY", turned.polar_motion_rad[1] * ERFA_DR2AS);
-  cards.real("FREQ", spec_.band->frequencies_hz[0]).integer("FREQID", 1).integer("NO_IF", windows());
+  cards.real("FREQ", spec_.band->frequencies_hz[0])
+      .integer("FREQID", 1)
+      .integer("NO_IF", windows());
   cards.integer("NUMORB", 0).integer("NOPCAL", 0).text("POLTYPE", "X-Y LIN");
   cards.logical("HASMNT", !facts_.mounts.empty()).logical("HASFEED", facts_.knows_feeds);
   return table.bytes(cards);
@@ -244,7 +247,8 @@ std::string Header::source_table(const std::vector<SkyPosition>& fields) const {
   table.numbers("FREQOFF", 'D', zeros_by_if, "HZ").numbers("BANDWIDTH", 'D', zeros, "HZ");
   table.numbers("RAEPO", 'D', ra, "DEGREES").numbers("DECEPO", 'D', dec, "DEGREES");
   table.numbers("EPOCH", 'D', Numbers(fields.size(), 2000), "YEARS");
-  table.numbers("RAAPP", 'D', apparent_ra, "DEGREES").numbers("DECAPP", 'D', apparent_dec, "DEGREES");
+  table.numbers("RAAPP", 'D', apparent_ra, "DEGREES")
+      .numbers("DECAPP", 'D', apparent_dec, "DEGREES");
   table.numbers("LSRVEL", 'D', zeros_by_if, "M/SEC").numbers("RESTFREQ", 'D', zeros_by_if, "HZ");
   table.numbers("PMRA", 'D', zeros, "DEG/DAY").numbers("PMDEC", 'D', zeros, "DEG/DAY");
   Cards cards;

@@ -15,10 +15,12 @@ inline constexpr std::int64_t block_bytes = 2880;
 class Header {
  public:
   /// Throws ConfigError if UVFITS cannot hold the stream.
-  Header(Spec spec, std::string pipeline_text);
+  Header(Spec spec, std::string pipeline_text, int antenna_offset);
 
   /// The IFs, each of which has as many channels, side by side.
-  [[nodiscard]] std::int64_t windows() const { return ssize(spec_.band->frequencies_hz) / channels_; }
+  [[nodiscard]] std::int64_t windows() const {
+    return ssize(spec_.band->frequencies_hz) / channels_;
+  }
   /// A row is stored as a group: its parameters, and three floats for each visibility.
   [[nodiscard]] std::int64_t parameters() const { return has_baseline_numbers_ ? 14 : 13; }
   [[nodiscard]] std::int64_t group_floats() const {
@@ -45,9 +47,10 @@ class Header {
   Spec spec_;
   std::string pipeline_text_;
   ArrayFacts facts_;
-  std::vector<int> codes_;  // Of the products.
-  std::int64_t channels_;   // In each IF.
-  bool has_baseline_numbers_;
+  std::vector<int> codes_;       // Of the products.
+  std::int64_t channels_;        // In each IF.
+  std::vector<double> numbers_;  // Of the antennas.
+  bool has_baseline_numbers_ = true;
   double midnight_ = 2451544.5;  // The Julian date that times count from.
   std::vector<Pointing> first_seen_;
 };

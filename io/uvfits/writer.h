@@ -1,5 +1,6 @@
 // Writes phased visibilities as UVFITS. The tables follow the rows, so new rows take their place
-// and each flush writes them again. A JournaledFile makes that one step, as far as a crash can tell.
+// and each flush writes them again. A JournaledFile makes that one step, as far as a crash can
+// tell.
 #pragma once
 
 #include <mutex>
@@ -12,7 +13,8 @@ namespace fringe::uvfits {
 
 class Writer : public RowWriter {
  public:
-  Writer(const std::string& path, const Spec& spec, const std::string& pipeline_text, bool sync);
+  Writer(const std::string& path, const Spec& spec, const std::string& pipeline_text,
+         int antenna_offset, bool sync);
 
   void write(const Rows& rows) override;
   [[nodiscard]] bool rows_hold_times() const override { return true; }

@@ -192,6 +192,19 @@ def test_unphased_data_is_refused_with_a_remedy_that_works(fringe, kind):
     assert set(names(read(fringe.folder / f"out.{kind}"))) == {"zenith at the start"}
 
 
+def test_uvfits_can_count_antennas_from_one(fringe):
+    text = small(writers(formats=["uvfits"], source="correlate")).replace(
+        "number: 300", "number: 0"
+    )
+    assert "'antenna_offset: 1'" in fringe.run(text).stderr
+    assert (
+        "CASA" not in fringe.run(text, "--force", "--set", "write_uvfits.antenna_offset=1").stderr
+    )
+    uv = read(fringe.folder / "out.uvfits")
+    assert list(uv.telescope.antenna_numbers) == [8, 4, 1] and list(uv.ant_2_array[:3]) == [8, 4, 1]
+    assert fits.getdata(fringe.folder / "out.uvfits").par("BASELINE")[1] == 256 * 8 + 4
+
+
 def test_the_parts_of_an_interrupted_integration_become_one(fringe):
     for name, start in ("a", "00.35"), ("b", "00.40"):
         source = pipeline("duration: 30 samples", f"  - {{block: write_hdf5, path: {name}.h5}}")

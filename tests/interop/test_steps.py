@@ -69,6 +69,9 @@ blocks:
   - {block: flag, name: more_flags, input: flag_visibilities, antennas: [3]}
   - {block: image, size: 64, per_channel: true}
   - {block: discard}
+  - {block: rephase, input: more_flags, phase_center: {ra: 218 deg, dec: -27 deg}}
+  - {block: image, name: track, size: 64, integration: 4 samples, weighting: briggs}
+  - {block: write_fits, path: track.fits, overwrite: true}
 """
 
 on_gpu = pytest.mark.parametrize("device", ["gpu"], indirect=True)

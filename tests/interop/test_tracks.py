@@ -152,7 +152,9 @@ def test_wsclean_makes_the_same_image_and_beam_of_the_measurement_set(fringe, de
     print(f"the images differ by {difference:.2e} of the peak; the beams are {beams}")
     assert difference < 0.005 and ours.max() > 1.9
     assert (cards["BUNIT"], cards["EXPTIME"]) == ("Jy/beam", pytest.approx(4 * 3600))
-    np.testing.assert_allclose(beams[0][:2], beams[1][:2], rtol=0.1)
+    valid = uv.nsample_array * ~uv.flag_array
+    assert cards["DATAFRAC"] == pytest.approx(valid.mean(), rel=1e-5)
+    np.testing.assert_allclose(beams[0][:2], beams[1][:2], rtol=0.05)
     assert abs((beams[0][2] - beams[1][2] + 90) % 180 - 90) < 5
 
 

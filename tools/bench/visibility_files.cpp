@@ -33,7 +33,7 @@ class Ramp : public Block {
   void plan() override {
     Telescope telescope;
     for (int n = 0; n < sizes_.antennas; ++n)
-      telescope.antennas.push_back({concat(n), n, {1.0 * n, 0, 0}});
+      telescope.antennas.push_back({concat(n), n + 1, {1.0 * n, 0, 0}});
     Band band{{}, 1e3};
     for (int n = 0; n < sizes_.channels; ++n) band.frequencies_hz.push_back(1e8 + (1e3 * n));
     out_.spec() = {
@@ -122,7 +122,7 @@ float last_yy(const std::string& kind, const std::string& path, const Sizes& siz
   if (kind == "write_uvfits") {
     std::ifstream file(path, std::ios::binary);
     for (std::string card(80, 0); file.read(card.data(), 80) && !card.starts_with("END ");) continue;
-    const std::int64_t row_bytes = (sizes.channels * 48L) + (sizes.antennas <= 256 ? 56 : 52);
+    const std::int64_t row_bytes = (sizes.channels * 48L) + (sizes.antennas < 256 ? 56 : 52);
     return std::bit_cast<float>(
         be32toh(word_at(path, round_up(file.tellg(), 2880) + (rows * row_bytes) - 36)));
   }
