@@ -208,7 +208,7 @@ class Image : public Block, public detail::BridgesGaps {
   void start() override {
     if (!beam_log_->has_readers()) return;
     sample_ = {executor(), sample_size_};
-    const std::int64_t images = device().is_gpu() ? Step::most_deferred * gulp() : 1;
+    const std::int64_t images = device().is_gpu() ? Step::most_deferred * ceil_div(gulp(), frames_) : 1;
     samples_ = {device().is_gpu() ? Space::pinned : Space::host, images * sample_size_};
   }
   void begin_sequence() override {

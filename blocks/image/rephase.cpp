@@ -18,7 +18,8 @@ class Rephase : public Block {
   Input<cf32> in_{this, "in", "Visibilities [time, channel, baseline, product], phased or not"};
   Output<cf32> out_{this, "out", "The same about the new centre"};
 
-  std::optional<SkyPosition> first_zenith_;
+  SkyPosition first_zenith_;
+  bool has_begun_ = false;  // Until then, a receiver's clock may be only a guess.
   std::vector<Vector3> baselines_m_, uploaded_m_;
   std::vector<double> uploaded_hz_;
   Buffer<Vector3> baselines_;
@@ -27,20 +28,17 @@ class Rephase : public Block {
 
   [[nodiscard]] Devices devices() const override { return Devices::both; }
   [[nodiscard]] Shares shares() const override { return Shares::channels; }
-  void stand_in_for(const Block& running) override {
-    first_zenith_ = static_cast<const Rephase&>(running).first_zenith_;
-  }
 
   void plan() override {
     const Spec& input = in_.spec();
     layout_ = VisibilityLayout::of(input);
     const Clock& clock = require_date(input);
-    if (!first_zenith_) {
+    if (!has_begun_) {
       first_zenith_ = sky_position_of(*input.telescope, {0, 0, 1}, clock.middle_of(0));
-      first_zenith_->name = "zenith at the start";
+      first_zenith_.name = "zenith at the start";
     }
     out_.spec() = input;
-    out_.spec().phase_center = phase_center_->value_or(input.phase_center.value_or(*first_zenith_));
+    out_.spec().phase_center = phase_center_->value_or(input.phase_center.value_or(first_zenith_));
     baselines_m_.clear();
     for (const auto [first, second] : input.baselines) {
       Vector3& enu = baselines_m_.emplace_back(input.telescope->antennas[second].enu_m);
@@ -99,6 +97,7 @@ class Rephase : public Block {
   }
 
   void process(Step& step) override {
+    has_begun_ = true;
     const auto* in = reinterpret_cast<const Cf*>(step.read(in_).data());
     auto* out = reinterpret_cast<Cf*>(step.write(out_).data());
     for (std::int64_t n = 0; n < step.frames(in_); ++n) {
