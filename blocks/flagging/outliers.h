@@ -49,7 +49,7 @@ struct Comparison {
   int place;
   int apart;
   Four own;
-  Four noise;  ///< Of a box like this one.
+  Four noise;       ///< Of a box like this one.
   Four most_noise;  ///< The same, as a share of the box's mean, if that holds nothing but noise.
   float limit;      ///< For the sum over the products of the squared excess, in sigma.
   bool dips;        ///< Whether a box below its neighbours counts too.
@@ -59,7 +59,8 @@ struct Comparison {
     const Four near = line.around(place, 2 * apart);
     const Four far = line.around(place, 5 * apart);
     const Four glance = (0.5F * or_else(near, far)) + (0.5F * or_else(far, near));
-    if (any_known(glance) && score(magnitudes(own - glance), noise_on(glance)) < 0.55F) return false;
+    if (any_known(glance) && score(magnitudes(own - glance), noise_on(glance)) < 0.55F)
+      return false;
 
     // A dip is judged as a peak of the negated amplitudes.
     const Four sign = dips ? if_below(own, glance, all(-1), all(1)) : all(1);
@@ -72,10 +73,11 @@ struct Comparison {
     const auto scatter_up_to = [&](Four high) {
       return sigma + (2.5F * higher(all(0), high - pairs.ranked[0] - (1.6F * sigma)));
     };
-    Four excess = if_below(pairs.count, all(3), all(0), (sign * own) - pairs.median());
-    if (score(excess, scatter_up_to(pairs.ranked[4])) < 1) return false;
+    const Four height = if_below(pairs.count, all(3), all(0), (sign * own) - pairs.median());
+    if (score(height, scatter_up_to(pairs.ranked[4])) < 1) return false;
 
     // Beside a step in the gain, a box is above the pairs but level with one side.
+    Four excess = height;
     Four high = pairs.ranked[4];
     for (int side = -1; side <= 1; side += 2) {
       const Eight beside =
@@ -87,7 +89,7 @@ struct Comparison {
     const Four scatter = scatter_up_to(high);
     if (score(excess, scatter) < 1) return false;
     const bool towers = apart <= 3 && score(excess - (2 * background), scatter) >= 1;
-    return towers || (has_edge(-1, sign, excess) && has_edge(1, sign, excess));
+    return towers || (has_edge(-1, sign, height) && has_edge(1, sign, height));
   }
 
  private:
@@ -106,7 +108,7 @@ struct Comparison {
 
   // Interference ends abruptly, and the hump of a bandpass or of a fringe does not. Over a long way
   // noise would make an edge somewhere, so there it takes two high boxes and then two low ones.
-  [[nodiscard]] FRINGE_HOST_DEVICE bool has_edge(int side, Four sign, Four excess) const {
+  [[nodiscard]] FRINGE_HOST_DEVICE bool has_edge(int side, Four sign, Four height) const {
     Four inner = sign * or_else(line[place - side], own);
     Four outer = sign * own;
     Four gap = outer;
@@ -117,7 +119,7 @@ struct Comparison {
       const Four last = or_else(sign * line[at], beyond);
       if (apart == 1 || n >= 3) {
         const Four drop = apart == 1 ? beyond - last : lower(inner, outer) - higher(beyond, last);
-        const Four steep = if_below(drop, 0.5F * excess, all(0), lower(drop, excess));
+        const Four steep = if_below(drop, 0.5F * height, all(0), lower(drop, height));
         if (score(steep, noise) >= (apart == 1 ? 0.3F : 0.6F)) return true;
         inner = outer;
         outer = gap;
@@ -158,8 +160,8 @@ struct JudgeBoxes {
         !boxes.is_broad() && lowered != nullptr && lowered[boxes.of.column(channel, baseline)] == 0;
     for (int apart = 1;; apart = std::min(3 * apart, line.widest())) {
       const Four factor = (apart == 1 ? 1 : 1.1F) * usual;
-      const Comparison comparison{line,  place, apart, own, factor * noise, most_noise * factor,
-                                  limit, dips && apart == 1};
+      const Comparison comparison{
+          line, place, apart, own, factor * noise, most_noise * factor, limit, dips && apart == 1};
       if (comparison.stands_out()) return mark_box(time, channel, baseline);
       if (apart == line.widest()) return;
     }
@@ -172,7 +174,8 @@ struct JudgeBoxes {
     if (mark == Mark::bright) return 1;
     const Boxes::Extent box = boxes.extent(time, channel);
     const int samples = (box.end_frame - box.first_frame) * (box.end_channel - box.first_channel);
-    const float left = boxes.counts[boxes.at(time, channel, baseline)] / static_cast<float>(samples);
+    const float left =
+        boxes.counts[boxes.at(time, channel, baseline)] / static_cast<float>(samples);
     return fminf(1, fmaxf(0.15F, 1.5F * (left - 0.15F)));
   }
 

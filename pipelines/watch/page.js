@@ -101,7 +101,11 @@ function figureFor(plot, kind, title, note) {
 function drawPlot(plot) {
   const [title, draw, convert] = KINDS[plot.kind];
   const hasData = plot.values.length > 0;
+  // A plot that a new choice does not concern stays as it is until its next frame.
+  const subject = JSON.stringify([plot.labels, plot.product]);
+  if (!hasData && figures.get(`${plot.kind} ${plot.stream}`)?.body.subject === subject) return;
   const { body, pointed } = figureFor(plot, plot.kind, title, hasData ? plot.time : plot.note || "waiting for a frame");
+  body.subject = hasData ? subject : null;
   if (!hasData) body.getContext("2d").clearRect(0, 0, body.width, body.height);
   const under = hasData ? draw(body, plot, convert) : () => null;
   body.onmousemove = (event) => (pointed.textContent = under(event.offsetX, event.offsetY)?.text ?? "");

@@ -106,7 +106,7 @@ def test_the_page_finds_a_way_through_352_antennas(fringe):
         page.until("document.querySelectorAll('[data-kind=records] tr').length === 3")
         assert page.texts("[data-kind=records] td:last-child") == ["dead", "dead"]
 
-        page.until("document.querySelector('[data-kind=matrix] canvas').width > 352")
+        page.until("/YY.*Z/.test(document.querySelector('[data-kind=matrix] small').textContent)")
         page.click(
             "[data-kind=matrix] canvas", "location.search.includes('7&with=S351')", 351.5, 7.5
         )

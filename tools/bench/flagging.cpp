@@ -52,7 +52,7 @@ Report run_x_engine(const Context& context, Device source, const std::string& ki
   std::vector<std::string> overrides{"source=" + source.text(), "duration=1e6 s",
                                      "simulate.tones={frequency: 50.012 MHz, amplitude: 0.5}"};
   if (!context.device.is_gpu() || context.quick) {
-    overrides.emplace_back(context.quick ? "antennas=3" : "antennas=32");
+    overrides.emplace_back(context.quick ? "antennas=3" : "antennas=8");
     overrides.emplace_back("integration=128 samples");
   }
   Description description = example("x-352.yaml", overrides);

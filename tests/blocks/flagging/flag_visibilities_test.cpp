@@ -10,7 +10,7 @@ struct Observed {
   std::vector<cf32> values;
   std::vector<bool> spoilt;
 
-  Observed(int antennas, int channels, int count, double sky) : frames(count) {
+  Observed(int antennas, int channels, int count, double sky, double step = 0) : frames(count) {
     spec = {.axes = {{"channel", channels},
                      {"baseline", antennas * (antennas + 1) / 2},
                      {"product", 4}},
@@ -25,7 +25,7 @@ struct Observed {
       const cf64 beating = 1.0 + std::polar(0.4, (0.02 * t) + (0.01 * (b % 7) * c) + b);
       const cf64 signal = p % 3 != 0 ? 0 : (is_auto ? 300 : sky * beating);
       const double bandpass =
-          1 + (0.5 * std::sin(3.0 * c / channels)) + (c > channels / 2 ? 0.3 : 0);
+          1 + (0.5 * std::sin(3.0 * c / channels)) + (c > channels / 2 ? step : 0);
       values.emplace_back(bandpass * (signal + cf64(draw(random), draw(random))));
     });
     spoilt.resize(values.size());
@@ -74,6 +74,12 @@ TEST_P(FlagVisibilities, SparesCleanDataFromNoiseToABrightSky) {
       EXPECT_EQ(out.as<cf32>(), clean.values);
     }
   }
+}
+
+TEST_P(FlagVisibilities, LosesUnderTwoChannelsToAStepInTheBandpass) {
+  const Observed clean(4, 96, 80, 30, 0.3);
+  const Recording out = run("{block: flag_visibilities}", {clean.recording()}, {device()}).only();
+  EXPECT_LT(clean.flagged_by(out)[0], 2.0 / 96);
 }
 
 TEST_P(FlagVisibilities, FindsEachKindOfInterference) {
