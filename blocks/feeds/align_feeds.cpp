@@ -113,9 +113,9 @@ class AlignFeeds : public Block {
 
   [[nodiscard]] std::vector<Mixture> mixtures() const {
     const Spec& input = in_.spec();
-    std::vector<Jones> jones;
+    std::vector<Jones> jones(faults_.swapped.size());
     for (std::size_t n = 0; n < faults_.swapped.size(); ++n)
-      jones.push_back(undoing(input, faults_.swapped[n], faults_.rotation_rad[n]));
+      jones[n] = undoing(input, faults_.swapped[n], faults_.rotation_rad[n]);
     const auto feed = [](char letter) { return letter == 'X' || letter == 'R' ? 0 : 1; };
     const Axis& axis = input.axis(unit_axis());
     const auto factor = [&](std::int64_t unit, int to, int from) -> cf64 {

@@ -84,6 +84,9 @@ class FlagVisibilities : public Block {
     factors_ = {executor(), size_.baselines};
     sums_ = {executor(), sums()};
     total_.emplace(executor());
+    // A kernel's first launch holds up all the GPU's work, to load it and to make room for its
+    // stack.
+    if (device().is_gpu()) search_mean(baselines_->next(1), 1);
   }
 
   void begin_sequence() override {

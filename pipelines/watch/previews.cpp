@@ -14,13 +14,13 @@ using PlotJson = nlohmann::ordered_json;
 
 /// A stream with swapped or rotated feeds is shown as its readers get it: behind the steps that the
 /// planner has inserted.
-const Edge& aligned_edge(const Graph& graph, const Edge& edge) {
-  const FeedFaults faults = FeedFaults::of(edge.spec);
+const Edge* aligned_edge(const Graph& graph, const Edge* edge) {
+  const FeedFaults faults = FeedFaults::of(edge->spec);
   if (!faults.any_swapped() && !faults.any_rotated()) return edge;
-  for (const auto& [reader, input] : graph.readers(edge)) {
+  for (const auto& [reader, input] : graph.readers(*edge)) {
     if (reader->serves == nullptr) continue;
-    const Edge& next = aligned_edge(graph, reader->outputs.front());
-    if (attribute(next.spec, feeds_undone) != attribute(edge.spec, feeds_undone)) return next;
+    const Edge* next = aligned_edge(graph, &reader->outputs.front());
+    if (attribute(next->spec, feeds_undone) != attribute(edge->spec, feeds_undone)) return next;
   }
   return edge;
 }
@@ -183,7 +183,8 @@ PlotJson table_of(const std::string& stream, const Spec& planned,
       const double value = sample.values[(record * width) + column];
       const Records::Column& kind = records.columns[column];
       const bool is_measure = !kind.is_integer && kind.words.empty() && std::isfinite(value);
-      cells.push_back(is_measure ? ValueType<float>::show(static_cast<float>(value)) : records.text(column, value));
+      cells.push_back(is_measure ? ValueType<float>::show(static_cast<float>(value))
+                                 : records.text(column, value));
     }
   }
   return {{"kind", "records"}, {"stream", stream},       {"time", count > 0 ? time(count - 1) : ""},
@@ -199,7 +200,7 @@ Previews::Previews(const Graph& graph) {
   for (const auto& node : graph.nodes) {
     for (const Edge& edge : node->outputs) {
       if (node->serves == nullptr && !edge.forwards && edge.spec.layout == Layout::plain)
-        watch(aligned_edge(graph, edge), edge.name());
+        watch(*aligned_edge(graph, &edge), edge.name());
     }
   }
 }

@@ -69,7 +69,7 @@ class Browser:
             x, y = self.until(f"""{{ const node = document.querySelector(`{selector}`);
                 node.scrollIntoView({{block: "center"}});
                 const box = node.getBoundingClientRect(); [box.x, box.y] }}""")
-            place = {"x": x + right, "y": y + down, "button": "left", "clickCount": 1}
+            place = {"x": round(x) + right, "y": round(y) + down, "button": "left", "clickCount": 1}
             for kind in ("mouseMoved", "mousePressed", "mouseReleased"):
                 self.call("Input.dispatchMouseEvent", type=kind, **place)
             if self.value(effect):

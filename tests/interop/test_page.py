@@ -107,9 +107,7 @@ def test_the_page_finds_a_way_through_352_antennas(fringe):
         assert page.texts("[data-kind=records] td:last-child") == ["dead", "dead"]
 
         page.until("/YY.*Z/.test(document.querySelector('[data-kind=matrix] small').textContent)")
-        page.click(
-            "[data-kind=matrix] canvas", "location.search.includes('7&with=S351')", 351.5, 7.5
-        )
+        page.click("[data-kind=matrix] canvas", "location.search.includes('7&with=S351')", 351, 7)
         page.until("document.getElementById('with').value === 'S351'")
         assert page.value("location.search") == "?antenna=%3Ci%3E%26%3D7&with=S351&product=YY"
         page.value("""{ const menu = document.getElementById('product');
