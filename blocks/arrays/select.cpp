@@ -4,6 +4,7 @@
 
 #include "blocks/arrays/kernels.h"
 #include "blocks/kit/index_tables.h"
+#include "core/stream/dedispersion.h"
 #include "fringe/block.h"
 #include "fringe/labels.h"
 
@@ -155,6 +156,8 @@ class Select : public Block {
     for (const auto& [name, indices] : chosen_) select_labels(output, name, indices);
     label_arrangement();
     require_addressable(output);
+    if (removed.contains("dm") && !output.axis("dm").coordinates.empty())
+      output.attributes[stated::dm] = concat(output.axis("dm").coordinates.front());
     std::erase_if(output.axes, [&](const Axis& axis) { return removed.contains(axis.name); });
     if (removed.contains("baseline")) output.baselines.clear();
     if (output.validity) {

@@ -1,61 +1,15 @@
 // The block `fdmt`: the fast dispersion measure transform (Zackay and Ofek 2017). Powers in
 // channels go in, and their sums along each sweep come out. A step is transposed so that each
-// channel is a row of times. Neighbouring bands are then added in pairs, with a row for every delay
-// across the pair, until one band is left.
-#include <numeric>
-
+// channel is a row of times, summed by the tree of sweep_tree.h, and transposed back.
 #include "blocks/kit/rearrange.h"
 #include "blocks/pulses/dispersion.h"
 #include "blocks/pulses/pulse_kernels.h"
+#include "blocks/pulses/sweep_tree.h"
 #include "fringe/block.h"
 #include "fringe/labels.h"
 
 namespace fringe::pulses {
 namespace {
-
-constexpr std::int64_t most_delay = 1 << 20;
-
-// Each level's rows. The rows below the first level are the channels.
-std::vector<std::vector<BandPair>> make_levels(const std::vector<double>& frequencies_hz,
-                                               int max_delay) {
-  // From its highest channel to its lowest, with a row for each delay between the two.
-  struct SubBand {
-    double top, bottom;  // Delays at a dispersion measure of 1.
-    int first_row, max_delay;
-  };
-  const double highest_hz = std::ranges::max(frequencies_hz);
-  std::vector<SubBand> bands;
-  for (const double hz : frequencies_hz) {
-    const double delay = dispersion_delay_s(1, hz, highest_hz);
-    bands.push_back({delay, delay, static_cast<int>(bands.size()), 0});
-  }
-  std::ranges::stable_sort(bands, {}, &SubBand::top);
-  const double sweep = bands.back().bottom;
-
-  std::vector<std::vector<BandPair>> levels;
-  while (bands.size() > 1) {
-    std::vector<BandPair>& rows = levels.emplace_back();
-    std::vector<SubBand> wider;
-    for (std::size_t i = 0; i < bands.size(); i += 2) {
-      const SubBand& upper = bands[i];
-      const SubBand& lower = bands[std::min(i + 1, bands.size() - 1)];
-      const double width = lower.bottom - upper.top;
-      const int most = std::ceil(max_delay * (width / sweep));
-      wider.push_back({upper.top, lower.bottom, static_cast<int>(rows.size()), most});
-      for (int delay = 0; delay <= most; ++delay) {
-        const auto until = [&](double point) {
-          return width > 0 ? static_cast<int>(std::lround(delay * (point - upper.top) / width)) : 0;
-        };
-        const int lower_delay = std::min(delay - until(lower.top), lower.max_delay);
-        rows.push_back({upper.first_row + std::min(until(upper.bottom), upper.max_delay),
-                        &lower == &upper ? -1 : lower.first_row + lower_delay,
-                        delay - lower_delay});
-      }
-    }
-    bands = std::move(wider);
-  }
-  return levels;
-}
 
 class Fdmt : public Block {
   Param<std::optional<double>> max_dm_{this, "max_dm",
@@ -69,24 +23,17 @@ class Fdmt : public Block {
   static constexpr std::int64_t run = 64;
 
   std::int64_t delays_ = 0;
-  std::int64_t rows_ = 0;
-  std::int64_t pitch_ = 0;
   std::vector<double> tuned_hz_;
-  std::vector<Buffer<BandPair>> levels_;
-  std::array<Buffer<float>, 2> sums_;  // [stream][row][time]
+  std::optional<SweepTree> tree_;
+  Buffer<float> channels_;  // [stream][channel][time]
+  Buffer<float> workspace_;
   Buffer<float> cell_weights_;
 
   [[nodiscard]] Devices devices() const override { return Devices::both; }
 
   void plan() override {
     const Spec& input = in_.spec();
-    const Axis& channel = input.axis("channel");
-    const auto [lowest_hz, highest_hz] = std::ranges::minmax(input.require_band().frequencies_hz);
-    if (lowest_hz <= 0 || lowest_hz == highest_hz)
-      throw ConfigError("the input needs at least two channels, at sky frequencies above zero");
-    if (channel.global_size > 0)
-      throw ConfigError("the channels are split between ranks, and a sweep needs them all");
-    const double frames_per_dm = even_rate_hz(input) * dispersion_delay_s(1, lowest_hz, highest_hz);
+    const double frames_per_dm = sweep_frames_per_dm(input);
     max_dm_.require(max_dm_->has_value() != max_delay_->has_value(),
                     "or 'max_delay' is needed, but not both");
     const double most = *max_dm_ ? std::ceil(**max_dm_ * frames_per_dm - 1e-9)
@@ -95,19 +42,21 @@ class Fdmt : public Block {
         .require(most >= 1 && most <= most_delay, "is a sweep of ", most,
                  " frames, but must be 1 to 2^20; 'reduce' makes frames longer");
     // The trials are an axis, which keeps its size through a retune.
-    if (pitch_ == 0) delays_ = static_cast<std::int64_t>(most) + 1;
+    if (!tree_) delays_ = static_cast<std::int64_t>(most) + 1;
     if (most >= delays_) {
       warn("in the new band the trials end at a dispersion measure of ",
            (delays_ - 1) / frames_per_dm, "; give this band a run of its own to search further");
     }
-    // Rounding up adds less than two rows for each pair of channels.
-    rows_ = delays_ + channel.size + 2;
 
     Spec& spec = out_.spec() = input;
     std::erase_if(spec.axes, [](const Axis& axis) { return axis.name == "channel"; });
     Axis& dm = spec.axes.emplace_back(Axis{"dm", delays_, {}, "pc/cm3"});
     for (std::int64_t delay = 0; delay < delays_; ++delay)
       dm.coordinates.push_back(delay / frames_per_dm);
+    const auto [lowest_hz, highest_hz] = std::ranges::minmax(input.band->frequencies_hz);
+    spec.attributes[stated::dm_reference_hz] = concat(highest_hz);
+    spec.attributes[stated::summed_band_hz] =
+        concat(highest_hz - lowest_hz + input.band->channel_width_hz);
     spec.band.reset();
     spec.attributes.erase(label::units);
     if (input.validity) {
@@ -116,17 +65,30 @@ class Fdmt : public Block {
       out_.own_validity(validity);
     }
     set_overlap(delays_ - 1);
-    const std::int64_t time_bytes = 2 * (input.bytes() / channel.size) * rows_;
-    set_scratch(time_bytes * delays_, time_bytes);
-    if (!input.live)
-      prefer_gulp(std::max(2 * delays_, (device().is_gpu() ? 64 << 20 : 2 << 20) / time_bytes));
+    // Each step transposes the overlap again, but its output may be far larger than its input.
+    const std::int64_t bytes = device().is_gpu() ? 1 << 30 : 16 << 20;
+    const std::int64_t frames = std::clamp<std::int64_t>(
+        std::max(delays_, bytes / 16 / spec.bytes()), 1, std::max<std::int64_t>(bytes / spec.bytes(), 512));
+    if (!input.live) prefer_gulp(frames);
+    const auto workspace = [&](std::int64_t gulp) {
+      return 4 * SweepTree::estimate_floats(device(), tree_shape(gulp));
+    };
+    set_scratch(workspace(frames) + input.bytes(delays_), input.bytes());
   }
 
   [[nodiscard]] std::int64_t streams() const { return out_.spec().elements() / delays_; }
 
+  [[nodiscard]] SweepShape tree_shape(std::int64_t gulp) const {
+    return {.positions = sweep_positions(in_.spec().band->frequencies_hz),
+            .max_delay = static_cast<int>(delays_ - 1),
+            .phases = getenv("X_FPHASES") ? atoi(getenv("X_FPHASES")) : 4,
+            .streams = streams(),
+            .times = gulp,
+            .pitch = round_up(gulp + delays_, Level::piece)};
+  }
+
   void prepare() override {
-    pitch_ = round_up(gulp() + delays_, 32);
-    for (Buffer<float>& sums : sums_) sums = {executor(), streams() * rows_ * pitch_};
+    channels_ = {executor(), in_.spec().elements() * tree_shape(gulp()).pitch};
     if (in_.spec().validity)
       cell_weights_ = {executor(), ceil_div(gulp(), run) * in_.spec().cells()};
     update();
@@ -137,9 +99,9 @@ class Fdmt : public Block {
     if (tuned_hz_ == in_.spec().band->frequencies_hz) return;
     tuned_hz_ = in_.spec().band->frequencies_hz;
     executor().synchronize();
-    levels_.clear();
-    for (const std::vector<BandPair>& rows : make_levels(tuned_hz_, delays_ - 1))
-      levels_.emplace_back(executor(), std::span(rows));
+    tree_.emplace(executor(), tree_shape(gulp()));
+    if (workspace_.size() < tree_->workspace_floats())
+      workspace_ = {executor(), tree_->workspace_floats()};
   }
 
   void process(Step& step) override {
@@ -148,28 +110,20 @@ class Fdmt : public Block {
     const std::int64_t times = step.frames(in_);
     const std::int64_t channels = input.size("channel");
     const std::int64_t inner = input.stride("channel");
-    const std::int64_t row = pitch_ * item;
-    const std::int64_t sheet = rows_ * row;
-    float* from = sums_[0].data();
-    float* to = sums_[1].data();
+    const std::int64_t row = channels_.bytes() / input.elements();
+    const std::int64_t sheet = channels * row;
     rearrange(executor(),
               {{{streams() / inner, channels * inner * item, inner * sheet},
                 {inner, item, sheet},
                 {channels, inner * item, row},
                 {times, input.bytes(), item}},
                item},
-              step.read(in_).data(), from);
-    for (const Buffer<BandPair>& pairs : levels_) {
-      for_each(executor(), {streams(), pairs.size(), times},
-               AddBands{from, to, pairs.data(), rows_, pitch_, static_cast<int>(times)});
-      std::swap(from, to);
-    }
-    rearrange(executor(),
-              {{{step.frames(out_), item, out_.spec().bytes()},
-                {streams(), sheet, delays_ * item},
-                {delays_, row, item}},
-               item},
-              from, step.write(out_).data());
+              step.read(in_).data(), channels_.data());
+    const auto finish = [&](const Level& top, std::int64_t stream, std::int64_t time) {
+      sum_level_as_frames(executor(), top, &step.write(out_)[((time * streams()) + stream) * delays_], streams() * delays_);
+    };
+    tree_->run(executor(), channels_.data(), 0, step.frames(out_), workspace_.data(),
+               std::cref(finish));
 
     if (const Weights weights = step.weights(in_); !weights.complete()) {
       const std::int64_t runs = ceil_div(step.frames(out_), run);

@@ -1,13 +1,23 @@
-// Compiles this family's element-wise steps for the GPU (see for_each.cuh).
+// Compiles this family's steps for the GPU (see for_each.cuh and teams.cuh).
 #include "blocks/kit/gpu/for_each.cuh"
+#include "blocks/kit/gpu/teams.cuh"
 #include "blocks/pulses/pulse_kernels.h"
+#include "blocks/pulses/refinement.h"
 
 namespace fringe {
 
 using namespace pulses;
 
 FRINGE_FOR_EACH_IN_BOTH_PRECISIONS(MultiplyByChirp);
-FRINGE_FOR_EACH(AddBands);
 FRINGE_FOR_EACH(MeanWeights);
+FRINGE_FOR_EACH(ShiftChannels);
+FRINGE_FOR_EACH(ShiftWeights);
+FRINGE_FOR_EACH(FoldFrames);
+FRINGE_FOR_EACH(MeasureRounds);
+FRINGE_FOR_EACH(LevelSamples);
+FRINGE_FOR_EACH(SumPieces);
+FRINGE_FOR_EACH(HalveRate);
+FRINGE_FOR_TEAMS(TrackLevels);
+FRINGE_FOR_TEAMS(RefinePeaks);
 
 }  // namespace fringe

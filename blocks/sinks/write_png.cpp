@@ -98,6 +98,7 @@ class WritePng : public Block {
     const auto single = [&](const std::string& name) { return spec.size(name) == 1; };
     if (kind_ == Kind::automatic && std::ranges::all_of(kept_, single)) kind_ = Kind::series;
     if (kind_ == Kind::series) return kept_.clear();
+    if (kind_ == Kind::automatic && has("phase")) kind_ = Kind::spectrum;
     const bool sky = has("l") && has("m");
     if (kind_ == Kind::automatic && (sky || (kept_.size() >= 2 && !has("channel"))))
       kind_ = Kind::image;
@@ -106,6 +107,10 @@ class WritePng : public Block {
                   " besides time and those selected, but the input is ", spec.shape_text());
     if (kind_ == Kind::image && sky) kept_ = {"m", "l"};
     if (kind_ != Kind::image && has("channel")) kept_ = {"channel"};
+    if (!selected_.contains("phase") && spec.find("phase") != nullptr) {
+      if (kind_ == Kind::image && has("channel")) kept_ = {"channel", "phase"};
+      if (kind_ != Kind::image) kept_ = {"phase"};
+    }
     kept_.erase(kept_.begin(), kept_.end() - needed);
   }
 

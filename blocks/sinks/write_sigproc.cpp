@@ -1,7 +1,10 @@
+#include <cmath>
+#include <numbers>
 #include <utility>
 
 #include "blocks/kit/stored_stream.h"
 #include "blocks/sinks/blanker.h"
+#include "core/stream/dedispersion.h"
 #include "core/stream/observation.h"
 #include "core/stream/provenance.h"
 #include "fringe/block.h"
@@ -11,6 +14,38 @@
 
 namespace fringe {
 namespace {
+
+bool is_time_series(const Spec& spec) {
+  return spec.size("channel") == 1 && spec.attributes.contains(stated::dm_reference_hz);
+}
+
+// The frequency of a time series is the one that its times refer to, as in SIGPROC's own.
+Band band_of(const Spec& spec) {
+  if (!is_time_series(spec)) return spec.require_band();
+  const std::string summed = attribute(spec, stated::summed_band_hz);
+  return {{parse<double>(attribute(spec, stated::dm_reference_hz))},
+          spec.band || summed.empty() ? spec.require_band().channel_width_hz : parse<double>(summed)};
+}
+
+// The one beam that the stream has been cut down to; else its phase centre, or where it points.
+SkyPosition position_of(const Spec& spec) {
+  if (spec.phase_center) return *spec.phase_center;
+  const std::string beam = attribute(spec, label::beams);
+  if (beam.empty() || beam.find('\n') != std::string::npos) return pointing(spec).value_or(SkyPosition{});
+  constexpr double degree = std::numbers::pi / 180;
+  const std::size_t at = beam.rfind("ra ");
+  std::istringstream words(beam.substr(at == std::string::npos ? 0 : at));
+  std::string word;
+  double first = 0;
+  double second = 0;
+  if (at != std::string::npos && words >> word >> first >> word >> word >> second)
+    return {first * degree, second * degree, beam.substr(0, at < 2 ? 0 : at - 2)};
+  if (beam.starts_with("l ") && words >> word >> first >> word >> word >> second && spec.telescope && has_date(spec)) {
+    const double up = std::sqrt(std::max(0.0, 1 - (first * first) - (second * second)));
+    return sky_position_of(*spec.telescope, {first, second, up}, spec.clock->start);
+  }
+  return {};
+}
 
 class WriteSigproc : public Block {
   detail::ClaimedOutput path_{this,
@@ -24,7 +59,8 @@ class WriteSigproc : public Block {
   Param<bool> descending_{this, "descending",
                           "Stores the highest frequency first, as most pulsar software expects",
                           true};
-  Input<> in_{this, "in", "Powers [time, channel], with an optional pol or product axis"};
+  Param<bool> store_dm_{this, "store_dm", "Writes the key 'refdm', which the package 'your' misreads", true};
+  Input<> in_{this, "in", "Powers [time, channel], with an optional pol or product axis; or a dedispersed series"};
 
   sigproc::Filterbank header_;   // Of the current input.
   sigproc::Filterbank written_;  // Of the open file.
@@ -50,18 +86,22 @@ class WriteSigproc : public Block {
                         "' axis; 'select' one index on it, or 'reduce' it");
     }
     if (input.stride("channel") > 1) in_.require_order({"channel"});
-    const Band& band = input.require_band();
+    const Band band = band_of(input);
     header_ = {
         input.dtype,
         input.elements() / input.size("channel"),
         band.frequencies_hz,
         band.channel_width_hz,
         input.require_clock(),
-        source_->value_or(input.phase_center.value_or(pointing(input).value_or(SkyPosition{}))),
+        source_->value_or(position_of(input)),
         input.attributes};
     if (header_.source.motion) {
       header_.source = position_at(input.require_telescope(), header_.source, header_.clock.start);
     }
+    if (input.size("dm") == 1 && input.find("dm") != nullptr && !input.axis("dm").coordinates.empty())
+      header_.attributes[stated::dm] = concat(input.axis("dm").coordinates.front());
+    if (!*store_dm_) header_.attributes.erase(stated::dm);
+    if (is_time_series(input)) header_.attributes["data_type"] = "2";
     header_.attributes["telescope_id"] =
         concat(telescope_id_.given() ? *telescope_id_ : sigproc::telescope_id(input));
     if (header_.clock.times) throw ConfigError("a filterbank needs evenly spaced frames");
@@ -90,9 +130,10 @@ class WriteSigproc : public Block {
     names_->finish(complete);
   }
 
-  // A header holds one set of frequencies and one source, so a change starts the next file.
+  // A header holds one set of frequencies, one source and one DM, so a change starts the next file.
   void update() override {
-    if (header_.frequencies_hz != written_.frequencies_hz || header_.source != written_.source) {
+    if (header_.frequencies_hz != written_.frequencies_hz || header_.source != written_.source ||
+        header_.attributes[stated::dm] != written_.attributes[stated::dm]) {
       finish(true);
     }
   }

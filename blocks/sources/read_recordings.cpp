@@ -6,6 +6,7 @@
 #include "io/digital_rf/digital_rf.h"
 #include "io/guppi/guppi.h"
 #include "io/lwa/lwa.h"
+#include "io/psrfits/psrfits.h"
 #include "io/sigproc/sigproc.h"
 #include "io/vdif/vdif.h"
 
@@ -138,6 +139,12 @@ class ReadSigproc : public FileSource {
   }
 };
 
+class ReadPsrfits : public TextHeaderSource {
+  [[nodiscard]] Recordings open(const std::string& path) const override {
+    return psrfits::open(InputFile(path), corrections());
+  }
+};
+
 }  // namespace
 
 FRINGE_BLOCK(ReadVdif, "read_vdif", "Plays VDIF files");
@@ -146,6 +153,7 @@ FRINGE_BLOCK(ReadGuppi, "read_guppi", "Plays GUPPI raw files");
 FRINGE_BLOCK(ReadLwa, "read_lwa",
              "Plays the Long Wavelength Array's TBX, TBF, TBN, DRX and DRX8 files");
 FRINGE_BLOCK(ReadDigitalRf, "read_digital_rf", "Plays a Digital RF channel, given its folder");
+FRINGE_BLOCK(ReadPsrfits, "read_psrfits", "Plays PSRFITS files in search mode");
 FRINGE_BLOCK(ReadSigproc, "read_sigproc", "Plays SIGPROC filterbank and time-series files");
 
 }  // namespace fringe

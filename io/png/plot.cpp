@@ -227,7 +227,7 @@ Canvas draw(const Plot& plot) {
   const std::vector<Tick> value_ticks = ticks_over(range);
   const std::vector<Tick> left_ticks = plot.y ? ticks_among(plot.y->coordinates) : value_ticks;
   const std::int64_t longest = std::max(columns, rows);
-  const Box box{widest(left_ticks) + label_room + 10, 44,
+  const Box box{std::max(widest(left_ticks), plot.least_margin) + label_room + 10, 44,
                 pixels_for(columns, plot.square_cells ? longest : columns),
                 plot.y ? pixels_for(rows, plot.square_cells ? longest : rows) : 384};
   const Box bar{box.left + box.width + 18, box.top, 16, box.height};

@@ -23,6 +23,8 @@ struct Plot {
   std::string value_label;
   std::vector<float> values;                   ///< [y][x]. Those that are not finite stay blank.
   std::optional<std::array<double, 2>> range;  ///< By default, that of the values.
+  /// Room for the numbers on the left, in pixels, so that plots above each other line up.
+  int least_margin = 0;
 };
 
 Canvas draw(const Plot& plot);

@@ -8,6 +8,7 @@
 #include "fringe/log.h"
 #include "fringe/testing.h"
 #include "tests/harness/harness.h"
+#include "tests/harness/psrfits_bytes.h"
 #include "tools/bench/synthetic_files.h"
 
 namespace fringe::testing {
@@ -35,6 +36,8 @@ const char* const images = "[{block: correlate, integration: 8 samples}, {block:
 // clang-format off
 const std::vector<Case> cases = {
     {"align_feeds", ""},
+    {"align_channels", ", dm: 2000", powers},
+    {"align_channels", ", dm: 1000"},
     {"beamform", ", directions: [{l: 0, m: 0}, {l: 0.3, m: 0.1}]"},
     {"beamform", ", directions: [{l: 0, m: 0}]", integers},
     {"calibrate", ", solutions: 'FOLDER/gains.calh5', nearest: true"},
@@ -60,11 +63,15 @@ const std::vector<Case> cases = {
     {"fft", ", axes: [channel]"},
     {"fft", ", axes: [antenna]"},
     {"fft", ", axes: [time], length: 8 samples"},
+    {"find_pulses", ", max_dm: 2000, max_width: 4 samples", powers},
+    {"find_pulses", ", max_dm: 2000}, {block: write_heimdall, path: out.cand", powers},
+    {"find_pulses", ", max_dm: 2000}, {block: write_pulse_png, path: out.png, input: {in: play, candidates: find_pulses}", powers},
     {"fir", ", coefficients: [1, 2, 1], decimation: 2"},
     {"flag", ", antennas: [C]"},
     {"flag", ", antennas: [C/y]", visibilities},
     {"flag_rfi", ", integration: 32 samples, keep_samples: true"},
     {"flag_visibilities", ", window: 16 samples", visibilities},
+    {"fold", ", period: 7.3 ms, bins: 4, integration: 40 samples", powers},
     {"gain", ", gains: [1, 2, 3]"},
     {"gain", ", gains: [1, 2, 3]", visibilities},
     {"gather", ""},
@@ -171,11 +178,14 @@ TEST_P(Contract, IsKeptByEveryRegisteredBlock) {
       settings.replace(at, 4, sink.text);
     if (const auto at = settings.find("FOLDER"); at != std::string::npos)
       settings.replace(at, 6, tables.path());
-    expect_kept(concat("[{block: ", kind, settings, "}]"), input_of(before), device(), reader);
-    checked.insert(kind);
+    const std::string blocks = concat("[{block: ", kind, settings, "}]");
+    expect_kept(blocks, input_of(before), device(), reader);
+    const Value listed = parse_yaml(blocks);
+    for (const Value& block : listed.items()) checked.insert(block.at("block").text());
   }
   const TempFolder folder;
   std::vector<std::string> players = sources;
+  players.push_back(concat("{block: read_psrfits, path: '", folder.write("in.sf", psrfits_bytes()), "'}"));
   for (const std::string& format : bench::synthetic_formats()) {
     const bench::SyntheticFile file = bench::write_synthetic_file(format, folder.path(), 1 << 14);
     players.push_back(

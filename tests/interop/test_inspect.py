@@ -99,7 +99,6 @@ def test_visibilities_in_random_groups_are_uvfits(fringe, tmp_path):
 
 
 def test_real_files_of_the_field_are_named(fringe, data):
-    assert_named(fringe, data / "pulses/28.fits", "PSRFITS file in search mode", "read_sigproc")
     assert_named(fringe, next(data.glob("calibration/**/*omni.calfits")), "calfits", "UVCal")
 
 

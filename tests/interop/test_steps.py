@@ -20,6 +20,7 @@ UNITS = {"B": 1, "kB": 1e3, "MB": 1e6, "GB": 1e9}
 # Each runs for many steps. A gulp is set where the input is too short for that.
 EXAMPLES = {
     "beamformer": ["simulate.duration=0.3 s"],
+    "burst-trigger": [],
     "cluster": ["duration=200 ms"],
     "demo": [],
     "diffraction": [],

@@ -1,9 +1,11 @@
 """The tutorials' own files and commands. test_sdk.py follows the one on custom blocks."""
 
+import csv
 import re
 import subprocess
 import sys
 
+import h5py
 import numpy as np
 from astropy.io import fits
 from astropy.wcs import WCS
@@ -87,3 +89,24 @@ def test_commissioning_an_array(fringe):
         assert np.allclose(data[own].mean(axis=(0, 1)), [1, 0, 0, 1], atol=0.08), antenna
     for picture in ["delays", "gains", "cygnus"]:
         assert (fringe.folder / f"{picture}.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_catching_a_burst(fringe):
+    page = "tutorial-bursts.md"
+    (fringe.folder / "configs").symlink_to(fringe.configs)
+    fringe.write(listings(page, "yaml")[0], "image.yaml")
+    (burst,) = csv.DictReader(follow(listings(page, "sh")[0], PREFIX, fringe.folder).splitlines())
+    assert abs(float(burst["offset_s"]) - 0.6) < 0.003
+    assert abs(float(burst["dm"]) - 150) < 4
+    assert len(list(fringe.folder.glob("pulse-*-dm1*.png"))) == 1
+    (dump,) = fringe.folder.glob("burst-*.h5")
+    with h5py.File(dump) as file:
+        assert file.attrs["trigger_dm"] == burst["dm"]
+        start_s = float(file["sequences/0"].attrs["start_time"][17:-1])
+        assert start_s < 0.59 < 0.61 + 0.115 < start_s + len(file["data"]) / 1e4
+
+    follow(listings(page, "sh")[1], PREFIX, fringe.folder)
+    image = np.squeeze(fits.getdata(fringe.folder / "burst.fits"))
+    row, column = np.unravel_index(np.nanargmax(image), image.shape)
+    assert abs((32 - column) / 128 - 0.05) < 0.008
+    assert abs((row - 32) / 128 + 0.03) < 0.008

@@ -9,6 +9,7 @@
 #include "io/guppi/guppi.h"
 #include "io/hdf5/stream_file.h"
 #include "io/lwa/lwa.h"
+#include "io/psrfits/psrfits.h"
 #include "io/sigproc/sigproc.h"
 #include "io/uvh5/reader.h"
 #include "io/vdif/vdif.h"
@@ -213,6 +214,10 @@ std::nullopt_t name_only(const OtherFormat& format) {
 std::optional<Source> recognise(const std::string& path) {
   if (!digital_rf::channel_folder(path).empty())
     return Source("read_digital_rf", digital_rf::open(path));
+  if (std::filesystem::is_regular_file(path) && psrfits::recognises(InputFile(path))) {
+    comment("a PSRFITS file in search mode");
+    return Source("read_psrfits", psrfits::open(InputFile(path)));
+  }
   if (const std::optional<OtherFormat> other = other_format(path)) return name_only(*other);
   const InputFile file(path);
   if (hdf5::is_hdf5(path)) return inspect_hdf5(path);
@@ -222,7 +227,7 @@ std::optional<Source> recognise(const std::string& path) {
   if (vdif::recognises(file)) return inspect_vdif(file);
   if (lwa::recognises(file)) return Source("read_lwa", lwa::open(file));
   if (const auto other = other_headerless_format(file)) return name_only(*other);
-  comment(file.size(), " bytes in no known format: not HDF5, VDIF, DADA, GUPPI, LWA or SIGPROC");
+  comment(file.size(), " bytes in no known format: not HDF5, VDIF, DADA, GUPPI, LWA, PSRFITS or SIGPROC");
   Source source("read_raw");
   source.settings = {"dtype: u8  # A guess: give the type, or 'bits'",
                      "# axes: {antenna: 4, pol: 2}"};

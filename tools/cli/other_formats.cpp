@@ -97,8 +97,6 @@ constexpr auto marked_files = std::to_array<Marked>({
 constexpr auto marked_fits = std::to_array<Marked>({
     {"SIMPLE=F", "an RPFITS file",
      "CASA's importatca makes a table that pyuvdata converts for read_uvh5"},
-    {"OBS_MODE=SEARCH", "a PSRFITS file in search mode",
-     "dspsr's digifil, or your_writer.py of the package 'your', converts it for read_sigproc"},
     {"FITSTYPE=PSRFITS", "a PSRFITS file of folded profiles",
      "PSRCHIVE reads it; store the array with h5py, for read_hdf5"},
     {"EXTNAME=ARRAY_GEOMETRY", "a FITS-IDI file", by_importfitsidi},

@@ -1,11 +1,7 @@
-#include "tests/harness/transform_reference.h"
+#include "tests/blocks/pulses/sky.h"
 
 namespace fringe::transforms_test {
 namespace {
-
-double delay_frames(double dm, double hz, double reference_hz, double rate) {
-  return rate * dm / 2.41e-4 * (std::pow(hz / 1e6, -2) - std::pow(reference_hz / 1e6, -2));
-}
 
 FRINGE_DEVICE_SUITE(Fdmt);
 
@@ -40,6 +36,45 @@ TEST_P(Fdmt, TakesEachChannelOnceWithinAFrameOfItsTrueDelay) {
     EXPECT_NEAR(60 - (i / 102 % frames), delay_frames(dm, 600e6 + (c * 15e6), 780e6, 1000), 1);
   }
   EXPECT_EQ(counts, std::vector<float>(counts.size(), 1));
+}
+
+// A pulse of one sample lies on the sweep of each of some trials.
+TEST_P(Fdmt, KeepsMostOfTheNarrowestPulse) {
+  for (const auto& [channels, longest, step_hz, least] :
+       {std::tuple{64, 128, 5e6, 1.0}, {300, 200, 2e6, 0.85}, {1100, 90, -0.3e6, 0.85}}) {
+    Spec spec = filterbank(channels, step_hz);
+    spec.axes.pop_back();
+    const std::vector<double>& hz = spec.band->frequencies_hz;
+    const auto [low, high] = std::ranges::minmax(hz);
+    std::vector<float> pulses(std::size_t{1} * (longest + 2) * 3 * channels);
+    pulses.resize(pulses.size() + (std::size_t{1} * longest * channels));
+    // Steeper sweeps start later, so none crosses another.
+    for (int delay = 0; delay <= longest; ++delay) {
+      for (int c = 0; c < channels; ++c) {
+        const double late = delay * delay_frames(1, hz[c], high, 1) / delay_frames(1, low, high, 1);
+        pulses[(((3 * delay) + std::lround(late)) * channels) + c] = 1;
+      }
+    }
+    const std::vector<float> found = run(concat("{block: fdmt, max_delay: ", longest, " samples}"), {Recording::of(spec, pulses)}, {device()}).only().as<float>();
+    for (int delay = 0; delay <= longest; ++delay)
+      ASSERT_GE(found[(3 * delay * (longest + 1)) + delay], least * channels) << delay << " of " << channels;
+  }
+}
+
+// Every trial must take one sample of each channel, and only from its own span.
+TEST_P(Fdmt, GivesTheSameAtAnyGulpForAnyShape) {
+  std::mt19937 random(1);
+  const char* setting = std::getenv("FRINGE_FUZZ_TRIALS");
+  for (int trial = 0; trial < (setting != nullptr ? std::stoi(setting) : 6); ++trial) {
+    const int channels = 2 + (random() % (trial % 2 == 0 ? 40 : 1500));
+    const int longest = 1 + (random() % (trial % 3 == 0 ? 3 : 120));
+    const Spec spec = filterbank(channels, 500e6 / channels);
+    const std::string block = concat("{block: fdmt, max_delay: ", longest, " samples}");
+    testing::run_at_gulps(block, {noise_of(DType::f32, longest + 300, spec)}, {device()}, {37}, 0);
+    const std::vector<float> ones((longest + 9) * spec.elements(), 1);
+    const std::vector<float> sums = run(block, {Recording::of(spec, ones)}, {device(), 2}).only().as<float>();
+    EXPECT_EQ(sums, std::vector<float>(9 * 2 * (longest + 1), channels)) << block;
+  }
 }
 
 TEST_P(Fdmt, AgreesWithBruteForceOnADispersedPulse) {

@@ -1,3 +1,4 @@
+#include <set>
 
 #include "fringe/testing.h"
 #include "io/hdf5/hdf5.h"
@@ -47,21 +48,21 @@ TEST(Dump, KeepsSequencesApartAndRecordsEarlierChanges) {
   EXPECT_EQ(hdf5::open(path).object("events/0").attribute("time").text(), clock.time_of(4).iso());
 }
 
-TEST(Dump, ThatFallsBehindIsStillRight) {
+TEST(Dump, OfAReplayWaitsForTheDiskAndLosesNothing) {
   const TempFolder folder;
-  const Recording input = ramp(4000);
+  const Recording input = ramp(500);
   Pipeline pipeline(playing({input}, "{block: dump, path: d.h5, keep: 2 s, gulp: 4}"),
                     {.device = "cpu", .output_dir = folder.path()});
-  for (int frame = 100; frame < 4000; frame += 333)
-    pipeline.set("dump", "trigger", "a", clock.time_of(frame));
-  const auto counters = pipeline.run().block("dump").counters;
-  EXPECT_EQ(counters.at("dumps") + counters.at("ignored_triggers"), 12);
+  for (int number = 0; number < 40; ++number)
+    pipeline.set("dump", "trigger", concat("a: ", number), clock.time_of(100 + (number / 2 * 15)));
+  EXPECT_EQ(pipeline.run().block("dump").counters.at("dumps"), 40);
+  std::set<int> numbers;
   for (const std::string& name : names_in(folder)) {
-    for (const Recording& part : replay(folder.file(name)).sequences) {
-      expect_part_of(input, part, static_cast<int>(clock.frame_at(part.spec.clock->start)),
-                     static_cast<int>(part.frames));
-    }
+    const std::string label = hdf5::open(folder.file(name)).attribute("trigger").text();
+    const int number = *numbers.insert(std::stoi(label.substr(3))).first;
+    expect_part_of(input, replay(folder.file(name)).only(), 80 + (number / 2 * 15), 20);
   }
+  EXPECT_EQ(numbers.size(), 40);
 }
 
 TEST(Dump, RefusesATriggerInTheDescription) {

@@ -14,7 +14,9 @@
 #include "io/hdf5/stream_file.h"
 #include "io/lwa/lwa.h"
 #include "io/recording/playlist.h"
+#include "io/psrfits/psrfits.h"
 #include "io/sigproc/sigproc.h"
+#include "tests/harness/psrfits_bytes.h"
 #include "io/vdif/vdif.h"
 #include "tests/harness/harness.h"
 #include "tools/bench/synthetic_files.h"
@@ -146,6 +148,11 @@ TEST(Fuzz, RecordingsAreReadOrRefused) {
     const InputFile seed(bench::write_synthetic_file(format.name, folder.path(), 1 << 17).path);
     fuzz_file(format, seed.text(0, seed.size()));
   }
+}
+
+TEST(Fuzz, PsrfitsIsReadOrRefused) {
+  const auto open = [](const InputFile& file) { return psrfits::open(file); };
+  fuzz_file({"PSRFITS", 5900, 644, open}, psrfits_bytes());
 }
 
 TEST(Fuzz, EveryKindOfDadaIsReadOrRefused) {

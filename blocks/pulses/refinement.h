@@ -1,0 +1,290 @@
+// Measures the detections of boxcars.h again, by direct sums over the channels.
+//
+// The tree's trials lie a whole sample apart, on samples that may be long, and its delays are a
+// little off. So a team takes each cell that is stronger than its neighbours, and tries 16 sweeps
+// about the best so far, several times and ever closer together. A crew sums one sweep over a window
+// of 32 samples, in which every boxcar is then tried. The result is a Peak, with what is needed to
+// tell a pulse from interference.
+#pragma once
+
+#include "blocks/pulses/boxcars.h"
+
+namespace fringe::pulses {
+
+/// Times are in frames. Each strength is in units of the noise of the peak's own sum.
+struct Peak {
+  float snr;    ///< 0 if the cell has no peak.
+  float start;  ///< In the highest channel, from the start of the round.
+  float delay, width;
+  float resolution;  ///< The length of the samples that it was measured on.
+  float share;       ///< Of its samples that are there.
+  /// What it would have if each channel held the mean of all.
+  float common_snr;
+  /// Of the best boxcar without delay, if the sweep is only a few widths long.
+  float undispersed_snr;
+  /// Whether an eighth of the band holds most of it.
+  bool is_narrowband;
+  std::int16_t members;  ///< The cells whose summit it is.
+};
+
+/// The circular rows of one octave.
+struct OctaveRows {
+  const float* channels;     ///< [stream][channel][pitch]
+  const float* undispersed;  ///< [stream][pitch]
+  int pitch;
+};
+
+struct SweepChannel {
+  static constexpr int position_bits = 24;
+
+  std::int32_t channel;
+  std::int32_t position;  ///< As in SweepShape, in fixed point, so that all devices round alike.
+};
+
+/// A team for each [stream][round][cell].
+struct RefinePeaks {
+  static constexpr int most_octaves = 16;
+  /// The samples before a sweep that may be read.
+  static constexpr int margin = 160;
+
+  const std::uint64_t* cells;
+  Peak* peaks;
+  OctaveRows octaves[most_octaves];
+  const SweepChannel* order;  ///< From the highest channel to the lowest.
+  int channels, rounds, most_rounds, round_cells;
+  std::int64_t first_round;
+  int max_delay, max_width;
+  float least_snr, threshold;
+
+ private:
+  static constexpr int sweeps = 16;
+  static constexpr int window = 32;
+  static constexpr int fine = 64;  // Starts and delays are in this part of a sample.
+
+  struct Sweep {
+    int start, delay, width;
+    float snr;
+
+    [[nodiscard]] FRINGE_HOST_DEVICE int first_sample(int position) const {
+      const int late = (std::int64_t{delay} * position) >> SweepChannel::position_bits;
+      return (start + late + (fine / 2)) >> 6;
+    }
+  };
+
+  // One stream in one octave, with sample 0 at the start of the round. What lies beyond the round
+  // counts as missing, since the gulp decides whether it has come yet.
+  struct View {
+    const float* channels;
+    const float* undispersed;
+    int pitch, origin, end;
+    int longest, widest;
+
+    [[nodiscard]] FRINGE_HOST_DEVICE int place_of(int sample) const {
+      const int place = origin + sample;
+      return place < 0 ? place + pitch : place - (place < pitch ? 0 : pitch);
+    }
+    [[nodiscard]] FRINGE_HOST_DEVICE float at(const float* row, int sample) const {
+      return sample < end ? row[place_of(sample)] : 0;
+    }
+    [[nodiscard]] FRINGE_HOST_DEVICE const float* row(int channel) const {
+      return channels + (std::int64_t{channel} * pitch);
+    }
+  };
+
+  struct Sums {
+    float sums[sweeps][window], counts[sweeps][window];
+  };
+
+  [[nodiscard]] FRINGE_HOST_DEVICE float snr_of(float sum, float count, int width) const {
+    return count < least_share * channels * width ? 0 : sum / sqrtf(count);
+  }
+
+  // Sweep i of a pass: each of `delays` delays, turned about mid-band, at each of some starts.
+  [[nodiscard]] FRINGE_HOST_DEVICE static Sweep vary(const View& view, Sweep sweep, int i, int delays,
+                                                     int delay_step, int start_step) {
+    const auto alternate = [](int n) { return n % 2 == 0 ? -n / 2 : (n + 1) / 2; };
+    const int delay = std::clamp(sweep.delay + (alternate(i % delays) * delay_step), 0, view.longest);
+    sweep.start += ((sweep.delay - delay) / 2) + (alternate(i / delays) * start_step) -
+                   ((window - sweep.width) / 2 * fine);
+    sweep.delay = delay;
+    return sweep;
+  }
+
+  template <class Team>
+  FRINGE_HOST_DEVICE Sweep improve(const View& view, const Sweep& best, int delays, int delay_step,
+                                   int start_step, Sums& shared, Team team) const {
+    constexpr int each = window / Team::crew_size;
+    for (int i = team.crew(); i < sweeps; i += Team::crews) {
+      const Sweep sweep = vary(view, best, i, delays, delay_step, start_step);
+      float sums[each] = {};
+      float counts[each] = {};
+#ifdef __CUDA_ARCH__
+#pragma unroll 8
+#endif
+      for (int c = 0; c < channels; ++c) {
+        const float* row = view.row(order[c].channel);
+        const int first = sweep.first_sample(order[c].position) + (team.lane() * each);
+        const auto add = [&](int j, float value) {
+          sums[j] += value;
+          counts[j] += value != 0 ? 1.0F : 0.0F;
+        };
+        // The CPU takes a window that lies in one piece with vector instructions.
+        const int place = view.place_of(first);
+        if (each > 1 && first + each <= view.end && place + each <= view.pitch) {
+          for (int j = 0; j < each; ++j) add(j, row[place + j]);
+        } else {
+          for (int j = 0; j < each; ++j) add(j, view.at(row, first + j));
+        }
+      }
+      for (int j = 0; j < each; ++j) {
+        shared.sums[i][(team.lane() * each) + j] = sums[j];
+        shared.counts[i][(team.lane() * each) + j] = counts[j];
+      }
+    }
+    team.sync();
+    // One number holds a boxcar's strength and its place. Of equals, the first wins.
+    constexpr int places = sweeps * window * window;
+    constexpr float steps = 1 << 12;
+    double strongest = 0;
+    for (int i = team.member(); i < sweeps * window; i += Team::size) {
+      float sum = 0;
+      float count = 0;
+      for (int width = 1; width <= std::min(view.widest, window - (i % window)); ++width) {
+        sum += shared.sums[i / window][(i % window) + width - 1];
+        count += shared.counts[i / window][(i % window) + width - 1];
+        const double strength = floorf(fminf(snr_of(sum, count, width), 1e7F) * steps);
+        strongest = fmax(strongest, (strength * places) + (places - 1 - (i * window) - width));
+      }
+    }
+    const auto bits = static_cast<std::int64_t>(team.largest(strongest));
+    const int place = places - 1 - (bits % places);
+    Sweep found = vary(view, best, place / window / window, delays, delay_step, start_step);
+    found.start += place / window % window * fine;
+    found.width = place % window;
+    found.snr = static_cast<float>(bits >> 14) / steps;
+    static_assert(places == 1 << 14);
+    return found;
+  }
+
+  template <class Team>
+  FRINGE_HOST_DEVICE void describe(const View& view, const Sweep& best, Peak& peak, Sums& shared,
+                                   Team team) const {
+    double common = 0;
+    for (int part = team.crew(); part < sweeps; part += Team::crews) {
+      float sum = 0;
+      float count = 0;
+      for (int c = (part * channels / sweeps) + team.lane(); c < (part + 1) * channels / sweeps;
+           c += Team::crew_size) {
+        const int first = best.first_sample(order[c].position);
+        for (int sample = first; sample < first + best.width; ++sample) {
+          const float value = view.at(view.row(order[c].channel), sample);
+          sum += value;
+          count += value != 0 ? 1.0F : 0.0F;
+          common += view.at(view.undispersed, sample);
+        }
+      }
+      sum = team.crew_sum(sum);
+      count = team.crew_sum(count);
+      if (team.lane() != 0) continue;
+      shared.sums[part][0] = sum;
+      shared.counts[part][0] = count;
+    }
+    common = team.sum(common) / channels;
+
+    double undispersed = 0;
+    const int delay = (best.delay / fine) + 1;
+    for (int i = team.member(); i < delay + 4 && delay <= 8 * (best.width + 1); i += Team::size) {
+      double sum = 0;
+      for (int j = 0; j < best.width; ++j)
+        sum += view.at(view.undispersed, best.first_sample(0) - 2 + i + j);
+      undispersed = fmax(undispersed, sum);
+    }
+    undispersed = team.largest(undispersed);
+
+    float count = 0;
+    for (const auto& part : shared.counts) count += part[0];
+    const float noise = sqrtf(count);
+    for (int part = 1; part < sweeps && channels >= sweeps; ++part) {
+      peak.is_narrowband |=
+          shared.sums[part - 1][0] + shared.sums[part][0] > 0.7F * best.snr * noise &&
+          shared.counts[part - 1][0] + shared.counts[part][0] < 0.35F * count;
+    }
+    peak.snr = best.snr;
+    peak.share = count / channels / best.width;
+    peak.common_snr = common / noise;
+    peak.undispersed_snr = undispersed / noise;
+  }
+
+  // How many cells slope down from this one, itself included; 0 if it is no summit.
+  FRINGE_HOST_DEVICE static int members_of(const std::uint64_t* cell, int before, int after) {
+    if ((before > 0 && cell[-1] >= *cell) || (after > 0 && cell[1] > *cell)) return 0;
+    int members = 1;
+    for (int i = 1; i <= before && cell[-i] != 0 && cell[-i] < cell[1 - i]; ++i) ++members;
+    for (int i = 1; i <= after && cell[i] != 0 && cell[i] < cell[i - 1]; ++i) ++members;
+    return members;
+  }
+
+ public:
+  template <class Team>
+  FRINGE_HOST_DEVICE void operator()(std::int64_t problem, Team team) const {
+#ifdef __CUDA_ARCH__
+    __shared__
+#endif
+        Sums shared;
+    const auto [both, cell] = divide(problem, round_cells);
+    const auto [stream, round] = divide(both, rounds);
+    const std::int64_t index = (((stream * most_rounds) + round) * round_cells) + cell;
+    if (team.member() == 0) peaks[index].snr = 0;
+    const Detection found{cells[index]};
+    if (found.bits == 0) return;
+    int octave = 0;
+    while (cells_before(octave + 1) <= cell) ++octave;
+    const int before = cell - cells_before(octave);
+    Peak peak{};
+    peak.members = members_of(cells + index, before, cells_of_octave(octave) - 1 - before);
+    if (peak.members == 0) return;
+
+    // The finest octave in which the boxcar fills at most half of the window.
+    int finer = octave;
+    while (finer > 0 && found.width() << (octave - finer + 1) <= window / 2) --finer;
+    const int factor = 1 << (octave - finer);
+    const std::int64_t frame = (first_round + round) * round_frames;
+    const std::int64_t zero = frame >> finer;
+    const OctaveRows& rows = octaves[finer];
+    const View view{rows.channels + (stream * channels * rows.pitch),
+                    rows.undispersed + (stream * rows.pitch),
+                    rows.pitch,
+                    static_cast<int>(zero % rows.pitch),
+                    static_cast<int>(((frame + round_frames) >> finer) - zero),
+                    static_cast<int>(ceil_div(std::int64_t{max_delay} * fine, 1 << finer)),
+                    static_cast<int>(std::min<std::int64_t>(ceil_div(max_width, 1 << finer), 24))};
+    const std::int64_t cell_end = frame + ((before + 1) * round_frames / cells_of_octave(octave));
+    const std::int64_t last = (((cell_end >> octave) - 1) & ~15) | found.last();
+    const int start = ((last + 1 - found.width() - found.trial()) * factor) - zero;
+    Sweep best{start * fine, found.trial() * factor * fine, found.width() * factor, 0};
+
+    // Where samples are missing, the search lets through much that is only noise.
+    double there = 0;
+    for (int c = team.member(); c < channels; c += Team::size) {
+      const int sample = best.first_sample(order[c].position) + (c % best.width);
+      there += view.at(view.row(order[c].channel), sample) != 0 ? 1 : 0;
+    }
+    if (found.snr() < 0.95F * least_snr * sqrtf(team.sum(there) / channels)) return;
+
+    if (factor > 4) best = improve(view, best, sweeps, factor * fine / 4, 0, shared, team);
+    best = improve(view, best, sweeps, best.width > 4 ? fine : fine / 2, 0, shared, team);
+    if (best.width <= 4 && best.snr > least_snr) {
+      best = improve(view, best, 5, 2 * fine / 5, fine / 3, shared, team);
+      best = improve(view, best, 5, fine / 8, fine / 9, shared, team);
+    }
+    if (best.snr < threshold) return;
+    describe(view, best, peak, shared, team);
+    peak.resolution = 1 << finer;
+    peak.start = (peak.resolution * best.start / fine) - (frame - (zero << finer));
+    peak.delay = peak.resolution * best.delay / fine;
+    peak.width = peak.resolution * best.width;
+    if (team.member() == 0) peaks[index] = peak;
+  }
+};
+
+}  // namespace fringe::pulses

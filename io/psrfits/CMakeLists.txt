@@ -1,0 +1,1 @@
+fringe_sources(fringe_io)
