@@ -81,7 +81,7 @@ class Fdmt : public Block {
   [[nodiscard]] SweepShape tree_shape(std::int64_t gulp) const {
     return {.positions = sweep_positions(in_.spec().band->frequencies_hz),
             .max_delay = static_cast<int>(delays_ - 1),
-            .phases = getenv("X_FPHASES") ? atoi(getenv("X_FPHASES")) : 4,
+            .phases = 4,
             .streams = streams(),
             .times = gulp,
             .pitch = round_up(gulp + delays_, Level::piece)};

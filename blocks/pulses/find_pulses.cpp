@@ -112,7 +112,6 @@ class FindPulses : public Block {
     const auto channels = static_cast<double>(band.frequencies_hz.size());
     const double across =
         band.channel_width_hz > 0 ? (highest_hz - lowest_hz) / band.channel_width_hz : 0;
-    if (getenv("X_D0")) return atoi(getenv("X_D0"));
     return 2 * static_cast<int>(std::max(4096.0, std::clamp(across, channels, 4 * channels)) / 2);
   }
 

@@ -1,3 +1,5 @@
+#include <future>
+
 #include "tests/blocks/pulses/sky.h"
 
 namespace fringe::transforms_test {
@@ -217,6 +219,54 @@ TEST_P(FindPulses, StartsAfreshInEachSequence) {
   EXPECT_NEAR(found.candidates[1].middle, found.candidates[0].middle + 5000, 1e-6);
   EXPECT_EQ(found.candidates[1].snr, found.candidates[0].snr);
   EXPECT_NEAR(found.candidates[2].dm, 20, 1);
+}
+
+// Holds the stream back at a frame, until a candidate has come.
+class Gate : public Block {
+ public:
+  Gate(std::int64_t frame, std::future<void>& candidate) : frame_(frame), candidate_(candidate) {}
+
+ private:
+  void plan() override {
+    out_.spec() = in_.spec();
+    out_.forwards();
+    prefer_gulp(1);
+  }
+  void process(Step& step) override {
+    if (step.first_frame(in_) == frame_) {
+      EXPECT_EQ(candidate_.wait_for(std::chrono::seconds(60)), std::future_status::ready);
+    }
+    step.forward(in_, out_);
+  }
+
+  Input<> in_{this};
+  Output<> out_{this};
+  std::int64_t frame_;
+  std::future<void>& candidate_;
+};
+
+class Announce : public Block {
+ public:
+  explicit Announce(std::promise<void>& candidate) : candidate_(candidate) {}
+
+ private:
+  void process(Step& /*step*/) override { candidate_.set_value(); }
+
+  Input<> in_{this, "in", "", {.records = true}};
+  std::promise<void>& candidate_;
+};
+
+TEST(FindPulsesLatency, GivesARecordWithinASweepAndAGulpOfThePulse) {
+  Sky sky(3000, 32);
+  sky.add({1010, 250, 8, 20});
+  std::promise<void> announced;
+  std::future<void> candidate = announced.get_future();
+  const int sweep = std::ceil(delay_frames(300, 1200e6, 1500e6, 1000));
+  Description description = Description::parse("blocks: [{block: find_pulses, max_dm: 300, gulp: 256}]");
+  description.blocks.insert(description.blocks.begin(),
+      {testing::play({sky.powers()}), {"gate", {}, [&] { return std::make_unique<Gate>(1018 + sweep + 256, candidate); }}});
+  description.blocks.push_back({"announce", {}, [&] { return std::make_unique<Announce>(announced); }});
+  Pipeline(description, {"cpu"}).run();
 }
 
 TEST(FindPulsesRefuses, WhatItCannotSearch) {
