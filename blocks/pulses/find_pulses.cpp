@@ -20,6 +20,11 @@ class FindPulses : public Block {
   Param<double> threshold_{this, "threshold", "The least signal-to-noise ratio of a candidate", 7,
                            live};
   Param<Duration> max_width_{this, "max_width", "The widest pulse to try", Duration{1024, true}};
+  Param<std::vector<Value>> bad_bands_{
+      this,
+      "bad_bands",
+      "Leaves out the channels centred in each {from: FREQUENCY, to: FREQUENCY}",
+      {}};
   Param<std::optional<int>> max_beams_{
       this, "max_beams",
       "An event in more beams is interference; by default half of them, but at least 2"};
@@ -81,6 +86,7 @@ class FindPulses : public Block {
     max_width_.require(width >= 1 && width <= 1 << 15, "is ", width,
                        " frames, but must be 1 to 32768; 'reduce' makes frames longer");
     max_beams_.require(max_beams_->value_or(1) >= 1, "must be at least 1");
+    bad_bands_.require(std::ranges::count(bad_channels(), false) > 0, "leave no channel to search");
     max_rate_.require(*max_rate_ >= 1, "must be at least 1");
 
     shape_ = {sweep_positions(input.band->frequencies_hz),
@@ -105,6 +111,23 @@ class FindPulses : public Block {
     plan_sizes();
   }
 
+  [[nodiscard]] std::vector<bool> bad_channels() const {
+    const std::vector<double>& hz = in_.spec().band->frequencies_hz;
+    std::vector<bool> bad(hz.size());
+    for (const Value& band : *bad_bands_) {
+      band.allow_keys({"from", "to"});
+      const auto [low, high] = std::minmax(
+          {parse<Frequency>(band.at("from")).hz(), parse<Frequency>(band.at("to")).hz()});
+      if (high < std::ranges::min(hz) || low > std::ranges::max(hz))
+        warn("the bad band from ", si(low, "Hz"), " to ", si(high, "Hz"),
+             " lies outside the channels");
+      for (std::size_t channel = 0; channel < hz.size(); ++channel) {
+        if (hz[channel] >= low && hz[channel] <= high) bad[channel] = true;
+      }
+    }
+    return bad;
+  }
+
   // Samples are made twice as long once a channel smears a pulse over a whole one. A short sweep
   // costs little, and is searched at the full rate anyway.
   static int full_resolution_delay(const Band& band) {
@@ -119,7 +142,7 @@ class FindPulses : public Block {
     // Each row of the tree is a little longer than the step, so a step should not be short.
     const std::int64_t samples = power_.beams * std::ssize(shape_.positions);
     const std::int64_t frames =
-        device().is_gpu() ? std::clamp<std::int64_t>((64 << 20) / samples, 1024, 1 << 16) : 1024;
+        device().is_gpu() ? std::clamp<std::int64_t>((128 << 20) / samples, 1024, 1 << 16) : 1024;
     prefer_gulp(frames);
     SearchShape longer = shape_;
     longer.gulp = round_up(frames, round_frames);
@@ -131,7 +154,9 @@ class FindPulses : public Block {
                     " octaves of longer samples"));
   }
 
-  void prepare() override {
+  void prepare() override { make_search(); }
+
+  void make_lanes() {
     const Spec& input = in_.spec();
     const std::int64_t channels = input.size("channel");
     const CellMap cells = CellMap::of(input);
@@ -144,14 +169,17 @@ class FindPulses : public Block {
     std::ranges::sort(lanes, {}, &Lane::element);
     std::vector<int> lane_of(lanes.size());
     for (int i = 0; const Lane& lane : lanes) lane_of[lane.row] = i++;
-    for (Lane& lane : lanes)
-      lane.neighbour = lane_of[lane.row + (lane.row % channels + 1 < channels ? 1 : -1)];
+    const std::vector<bool> bad = bad_channels();
+    for (Lane& lane : lanes) {
+      const std::int64_t channel = lane.row % channels;
+      lane.neighbour = bad[channel] ? -1 : lane_of[lane.row + (channel + 1 < channels ? 1 : -1)];
+    }
     refill(lanes_, executor(), lanes);
-    make_search();
   }
 
   // A retune needs other tables.
   void make_search() {
+    make_lanes();
     shape_.gulp = gulp();
     if (search_ && search_->shape() == shape_) return;
     executor().synchronize();

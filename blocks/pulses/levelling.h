@@ -1,9 +1,9 @@
 // Brings raw powers to zero mean and unit variance, as a row of times for each channel.
 //
 // Frames are taken in rounds of 256, counted from the start of the sequence. MeasureRounds finds
-// each channel's statistics in each round. TrackLevels follows them from round to round, and decides
-// each channel's offset and gain. LevelSamples applies those, and HalveRate makes each octave from
-// the one before. In the rows, exactly zero means that a sample is left out.
+// each channel's statistics in each round. TrackLevels follows them from round to round, and
+// decides each channel's offset and gain. LevelSamples applies those, and HalveRate makes each
+// octave from the one before. In the rows, exactly zero means that a sample is left out.
 #pragma once
 
 #include <algorithm>
@@ -22,7 +22,7 @@ inline constexpr float least_share = 0.125F;
 struct Lane {
   std::int32_t element, cell;
   std::int32_t row;        ///< stream * channels + channel
-  std::int32_t neighbour;  ///< The lane of the next channel.
+  std::int32_t neighbour;  ///< The lane of the next channel; negative if this one is left out.
 };
 
 /// The input of a step.
@@ -67,7 +67,9 @@ struct MeasureRounds {
     const int first = round * round_frames;
     const int end = std::min(in.frames, first + int{round_frames});
     Measure& result = measures[(round * in.lane_count) + lane.row];
-    if (!in.weights.complete()) {
+    if (lane.neighbour < 0) {
+      result = {};
+    } else if (!in.weights.complete()) {
       result = in.are_bytes ? measure<std::uint8_t, true>(lane, first, end)
                             : measure<float, true>(lane, first, end);
     } else {
@@ -154,9 +156,9 @@ struct Levelling {
 struct RoundSummary {
   static constexpr int pieces = 16;
 
-  float least_noise;  ///< Of a sweep that ends here, relative to one with all its samples.
-  int left_out;       ///< Samples that were there, but in a dead or unsteady channel.
-  float share;        ///< Of its samples that are in use.
+  float least_noise;   ///< Of a sweep that ends here, relative to one with all its samples.
+  int left_out;        ///< Samples that were there, but in a dead or unsteady channel.
+  float share;         ///< Of its samples that are in use.
   float sums[pieces];  ///< Over all channels, and each piece of its frames.
 };
 
@@ -292,8 +294,8 @@ struct TrackLevels {
       if (--band.rounds_to_hold < 0) band.lowest_share = 1;
       if (share < band.lowest_share + 0.05F) band.rounds_to_hold = reach;
       band.lowest_share = fminf(band.lowest_share, share);
-      summaries[(stream * most_rounds) + round] = {sqrtf(fmaxf(band.lowest_share, least_share)),
-                                                   static_cast<int>(left_out), share, {}};
+      summaries[(stream * most_rounds) + round] = {
+          sqrtf(fmaxf(band.lowest_share, least_share)), static_cast<int>(left_out), share, {}};
     }
     team.sync();
     const float baseline = median(band.means, known, team);
@@ -361,7 +363,8 @@ struct SumPieces {
 
   FRINGE_HOST_DEVICE void operator()(std::int64_t stream, int round, int piece) const {
     constexpr int frames = round_frames / RoundSummary::pieces;
-    const float* first = undispersed + (stream * pitch) + ((origin + (round * round_frames) + (piece * frames)) % pitch);
+    const float* first = undispersed + (stream * pitch) +
+                         ((origin + (round * round_frames) + (piece * frames)) % pitch);
     float sum = 0;
     for (int frame = 0; frame < frames; ++frame) sum += first[frame];
     summaries[(stream * most_rounds) + round].sums[piece] = sum;
@@ -381,8 +384,8 @@ struct HalveRate {
       float first, second;
     };
     const auto wrapped = [](int at, int pitch) { return at < pitch ? at : at - pitch; };
-    const Pair pair = *reinterpret_cast<const Pair*>(
-        from + (row * from_pitch) + wrapped(from_origin + (2 * time), from_pitch));
+    const Pair pair = *reinterpret_cast<const Pair*>(from + (row * from_pitch) +
+                                                     wrapped(from_origin + (2 * time), from_pitch));
     float sum = pair.first + pair.second;
     if (pair.first != 0 && pair.second != 0) sum = sum == 0 ? 1e-20F : sum * 0.70710678F;
     to[(row * to_pitch) + wrapped(to_origin + time, to_pitch)] = sum;

@@ -21,7 +21,8 @@ SweepShape tree_shape(const SearchShape& shape, int octave) {
   return {.positions = shape.positions,
           .max_delay = shape.delays_in(octave),
           .timed_at_lowest = true,
-          .phases = getenv("X_PHASES") ? atoi(getenv("X_PHASES")) : 2,
+          // Beyond 1024 channels the tree has a further level, whose errors would add up.
+          .phases = shape.positions.size() > 1024 ? 2 : 1,
           .streams = shape.streams,
           .times = times,
           .overlap = Boxcars::overlap,

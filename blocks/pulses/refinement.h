@@ -2,9 +2,9 @@
 //
 // The tree's trials lie a whole sample apart, on samples that may be long, and its delays are a
 // little off. So a team takes each cell that is stronger than its neighbours, and tries 16 sweeps
-// about the best so far, several times and ever closer together. A crew sums one sweep over a window
-// of 32 samples, in which every boxcar is then tried. The result is a Peak, with what is needed to
-// tell a pulse from interference.
+// about the best so far, several times and ever closer together. A crew sums one sweep over a
+// window of 32 samples, in which every boxcar is then tried. The result is a Peak, with what is
+// needed to tell a pulse from interference.
 #pragma once
 
 #include "blocks/pulses/boxcars.h"
@@ -100,10 +100,11 @@ struct RefinePeaks {
   }
 
   // Sweep i of a pass: each of `delays` delays, turned about mid-band, at each of some starts.
-  [[nodiscard]] FRINGE_HOST_DEVICE static Sweep vary(const View& view, Sweep sweep, int i, int delays,
-                                                     int delay_step, int start_step) {
+  [[nodiscard]] FRINGE_HOST_DEVICE static Sweep vary(const View& view, Sweep sweep, int i,
+                                                     int delays, int delay_step, int start_step) {
     const auto alternate = [](int n) { return n % 2 == 0 ? -n / 2 : (n + 1) / 2; };
-    const int delay = std::clamp(sweep.delay + (alternate(i % delays) * delay_step), 0, view.longest);
+    const int delay =
+        std::clamp(sweep.delay + (alternate(i % delays) * delay_step), 0, view.longest);
     sweep.start += ((sweep.delay - delay) / 2) + (alternate(i / delays) * start_step) -
                    ((window - sweep.width) / 2 * fine);
     sweep.delay = delay;
@@ -273,7 +274,7 @@ struct RefinePeaks {
 
     if (factor > 4) best = improve(view, best, sweeps, factor * fine / 4, 0, shared, team);
     best = improve(view, best, sweeps, best.width > 4 ? fine : fine / 2, 0, shared, team);
-    if (best.width <= 4 && best.snr > least_snr) {
+    if (best.width <= 4 && best.snr > 0.82F * threshold) {
       best = improve(view, best, 5, 2 * fine / 5, fine / 3, shared, team);
       best = improve(view, best, 5, fine / 8, fine / 9, shared, team);
     }

@@ -190,7 +190,7 @@ SweepTree::SweepTree(const Executor& executor, const SweepShape& shape)
     std::int64_t floats = 0;
     for (const Line& line : *lines) {
       rows.push_back({static_cast<std::uint32_t>(floats), line.latest - line.earliest,
-                      static_cast<std::int32_t>(line.terms.size()), line.earliest});
+                      static_cast<std::int32_t>(line.terms.size())});
       floats += round_up(part_ + overlap_ + rows.back().extra, Level::piece);
       for (const auto& [index, shift] : line.terms) {
         terms.push_back(
@@ -283,9 +283,11 @@ void sum_level(Executor& executor, const Level& level) {
   });
 }
 
-void sum_level_as_frames(Executor& executor, const Level& top, float* frames, std::int64_t frame_floats) {
+void sum_level_as_frames(Executor& executor, const Level& top, float* frames,
+                         std::int64_t frame_floats) {
   if constexpr (with_cuda) {
-    if (executor.device().is_gpu()) return sum_level_as_frames_on_gpu(executor.stream(), top, frames, frame_floats);
+    if (executor.device().is_gpu())
+      return sum_level_as_frames_on_gpu(executor.stream(), top, frames, frame_floats);
   }
   constexpr std::int64_t item = sizeof(float);
   sum_level(executor, top);

@@ -34,6 +34,7 @@ __device__ void sum_tile(const Level& level, int row, int terms, int first, int 
   for (float& sum : sums) sum = 0;
 
   if (wraps) {
+#pragma unroll 2
     for (int t = 0; t < terms; ++t) {
       const float* samples = from + __shfl_sync(all, term.start, t);
       int time = __shfl_sync(all, at, t) + lane;
@@ -51,6 +52,7 @@ __device__ void sum_tile(const Level& level, int row, int terms, int first, int 
       for (int j = 0; j < each; ++j) sums[j] += __ldg(samples + (j * lanes));
     }
   } else {
+#pragma unroll Unroll
     for (int t = 0; t < terms; ++t) {
       const float* samples = from + __shfl_sync(all, place, t) + lane;
 #pragma unroll
@@ -61,35 +63,30 @@ __device__ void sum_tile(const Level& level, int row, int terms, int first, int 
   }
 }
 
-/// A thread block takes every `tiles`-th tile of its rows. Rows begin at different times, so their
-/// tiles are counted from a common one.
-template <int Unroll, int Warps, int Blocks>
-__global__ void __launch_bounds__(lanes* Warps, Blocks)
-    sum_rows(const __grid_constant__ Level level, int tiles, int align) {
-  const int row = (blockIdx.x / tiles * Warps) + threadIdx.y;
+// The lower levels are quicker with fewer warps, each of which has more loads under way.
+constexpr int lower_warps = 8;
+
+/// A thread block takes every `tiles`-th tile of its rows.
+__global__ void __launch_bounds__(lanes* lower_warps, 4)
+    sum_rows(const __grid_constant__ Level level, int tiles) {
+  const int row = (blockIdx.x / tiles * lower_warps) + threadIdx.y;
   if (row >= level.count) return;
   const Row own = level.rows[row];
   const int times = level.times + own.extra;
-  const int before = align ? own.earliest & (tile - lanes) : 0;
-  const int count = (before + times + tile - 1) / tile;
-  const int turn = align ? count - ((own.earliest >> 8) + count) % count : 0;
   float* to = level.to + (blockIdx.z * level.to_stride) + own.start + threadIdx.x;
-  for (int index = blockIdx.x % tiles; index < count; index += tiles) {
-    const int start =
-        ((index + turn < count ? index + turn : index + turn - count) * tile) - before;
-    const int first = max(start, 0);
-    const int needed = min(start + tile, times) - first;
+  for (int first = blockIdx.x % tiles * tile; first < times; first += tiles * tile) {
     float sums[each];
-    sum_tile<Unroll>(level, row, own.terms, first, needed, sums);
+    sum_tile<4>(level, row, own.terms, first, times - first, sums);
 #pragma unroll
     for (int j = 0; j < each; ++j) {
-      if (j * lanes < needed) to[first + (j * lanes)] = sums[j];
+      if (first + (j * lanes) < times) to[first + (j * lanes)] = sums[j];
     }
   }
 }
 
 __global__ void __launch_bounds__(lanes* warps, 3)
-    sum_frames(const __grid_constant__ Level level, float* frames, std::int64_t frame_floats, int tiles) {
+    sum_frames(const __grid_constant__ Level level, float* frames, std::int64_t frame_floats,
+               int tiles) {
   __shared__ float passed[warps][tile + 2];
   const int first_row = blockIdx.x / tiles * warps;
   const int first = blockIdx.x % tiles * tile;
@@ -158,32 +155,25 @@ __global__ void __launch_bounds__(lanes* warps, 3)
   for (int i = 0; i < count; ++i) boxcars.offer(stream, trial, time + i, row + i);
 }
 
-dim3 grid_for(const Level& level, int tiles) {
-  return {static_cast<unsigned>(ceil_div(level.count, warps) * tiles), 1,
+dim3 grid_for(const Level& level, int tiles, int rows = warps) {
+  return {static_cast<unsigned>(ceil_div(level.count, rows) * tiles), 1,
           static_cast<unsigned>(level.streams)};
 }
 
 }  // namespace
 
 void sum_level_on_gpu(Stream stream, const Level& level) {
-  static const int per = getenv("X_PER") ? atoi(getenv("X_PER")) : 2;
-  static const int align = getenv("X_ALIGN") ? atoi(getenv("X_ALIGN")) : 1;
-  static const int kind = getenv("X_KIND") ? atoi(getenv("X_KIND")) : 0;
-  const int tiles = ceil_div(level.times, per * tile);
-  const auto go = [&](auto kernel, int w) {
-    kernel<<<dim3(ceil_div(level.count, w) * tiles, 1, level.streams), dim3(lanes, w), 0, stream>>>(
-        level, tiles, align);
-  };
-  if (kind == 0) go(sum_rows<2, 16, 3>, 16);
-  if (kind == 1) go(sum_rows<4, 16, 2>, 16);
-  if (kind == 2) go(sum_rows<2, 4, 12>, 4);
-  if (kind == 3) go(sum_rows<4, 8, 4>, 8);
+  const int tiles = ceil_div(level.times, 4 * tile);
+  sum_rows<<<grid_for(level, tiles, lower_warps), dim3(lanes, lower_warps), 0, stream>>>(level,
+                                                                                         tiles);
   check_launch("a level of the dispersion tree");
 }
 
-void sum_level_as_frames_on_gpu(Stream stream, const Level& top, float* frames, std::int64_t frame_floats) {
+void sum_level_as_frames_on_gpu(Stream stream, const Level& top, float* frames,
+                                std::int64_t frame_floats) {
   const int tiles = ceil_div(top.times, tile);
-  sum_frames<<<grid_for(top, tiles), dim3(lanes, warps), 0, stream>>>(top, frames, frame_floats, tiles);
+  sum_frames<<<grid_for(top, tiles), dim3(lanes, warps), 0, stream>>>(top, frames, frame_floats,
+                                                                      tiles);
   check_launch("the top of the dispersion tree");
 }
 

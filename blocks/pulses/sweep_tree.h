@@ -27,7 +27,6 @@ struct Row {
   std::uint32_t start;  ///< In floats.
   std::int32_t extra;   ///< The times that it needs beyond those of the top level.
   std::int32_t terms;
-  std::int32_t earliest;  ///< By how much its first time is ahead of the top level's.
 };
 
 /// All that a kernel needs to make one level, for several streams.
@@ -51,8 +50,10 @@ struct Level {
 void sum_level(Executor& executor, const Level& level);
 void sum_level_on_gpu(Stream stream, const Level& level);
 /// Makes a top level as [time][stream][row], with `frame_floats` from one time to the next.
-void sum_level_as_frames(Executor& executor, const Level& top, float* frames, std::int64_t frame_floats);
-void sum_level_as_frames_on_gpu(Stream stream, const Level& top, float* frames, std::int64_t frame_floats);
+void sum_level_as_frames(Executor& executor, const Level& top, float* frames,
+                         std::int64_t frame_floats);
+void sum_level_as_frames_on_gpu(Stream stream, const Level& top, float* frames,
+                                std::int64_t frame_floats);
 /// On the CPU: one row of one stream, in whole pieces.
 void sum_row(const Level& level, int stream, int row, float* sums);
 

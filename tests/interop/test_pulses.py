@@ -18,7 +18,9 @@ def search(fringe, device, kind, path, *later, **settings):
         return list(csv.DictReader(file))
 
 
-@pytest.mark.parametrize(("kind", "name"), [("read_sigproc", "28.fil"), ("read_psrfits", "28.fits")])
+@pytest.mark.parametrize(
+    ("kind", "name"), [("read_sigproc", "28.fil"), ("read_psrfits", "28.fits")]
+)
 def test_a_real_burst_is_found_stored_and_drawn(fringe, data, device, kind, name):
     inputs = {"in": kind, "candidates": "find_pulses"}
     sinks = [
@@ -29,7 +31,9 @@ def test_a_real_burst_is_found_stored_and_drawn(fringe, data, device, kind, name
     assert float(burst["offset_s"]) == pytest.approx(2.029, abs=0.002)
     assert float(burst["dm"]) == pytest.approx(475, abs=2)
     assert float(burst["snr"]) > 14
-    snr, sample, time, log2_width, _, dm, members, begin, end = np.loadtxt(fringe.folder / "found.cand")
+    snr, sample, time, log2_width, _, dm, members, begin, end = np.loadtxt(
+        fringe.folder / "found.cand"
+    )
     assert (snr, dm, members) == tuple(float(burst[key]) for key in ("snr", "dm", "members"))
     assert 1600 <= begin <= sample <= end <= 1603
     assert time == pytest.approx(sample * 0.00126646875)
@@ -43,7 +47,9 @@ def test_a_real_burst_is_found_stored_and_drawn(fringe, data, device, kind, name
 
 @pytest.mark.parametrize("max_dm", [100, 1000])
 def test_real_interference_gives_no_candidate(fringe, data, device, max_dm):
-    assert not search(fringe, device, "read_sigproc", data / "pulses/parkes_8bit_1.fil", max_dm=max_dm)
+    assert not search(
+        fringe, device, "read_sigproc", data / "pulses/parkes_8bit_1.fil", max_dm=max_dm
+    )
 
 
 def test_aligned_channels_and_their_sum_are_read_by_your(fringe, data, device, monkeypatch):
@@ -71,7 +77,10 @@ def test_aligned_channels_and_their_sum_are_read_by_your(fringe, data, device, m
         assert each.src_raj == pytest.approx(original.src_raj, abs=1e-3)
         assert each.src_dej == pytest.approx(original.src_dej, abs=1e-3)
     assert (aligned.data_type, series.data_type, series.nchans, series.foff) == (1, 2, 1, -336)
-    assert play(fringe, "read_sigproc", fringe.folder / "series.tim").samples.argmax() in (1601, 1602)
+    assert play(fringe, "read_sigproc", fringe.folder / "series.tim").samples.argmax() in (
+        1601,
+        1602,
+    )
 
 
 def test_without_its_dm_a_filterbank_is_read_by_your_as_it_is(fringe, data):
@@ -86,10 +95,19 @@ def test_a_folded_profile_is_drawn_with_its_pulse_in_place(fringe):
     powers = np.zeros((1000, 4), "f4")
     powers[37::50] = 1
     powers.tofile(fringe.folder / "in.raw")
-    source = {"dtype": "f32", "axes": {"channel": 4}, "sample_rate": 1000, "center_frequency": "1 GHz"}
+    source = {
+        "dtype": "f32",
+        "axes": {"channel": 4},
+        "sample_rate": 1000,
+        "center_frequency": "1 GHz",
+    }
     fold = {"block": "fold", "period": "50 ms", "bins": 50, "integration": "0.2 s"}
-    fringe.run(pipeline("read_raw", "in.raw", source, fold, {"block": "write_png", "path": "p.png"}))
-    rows, columns = np.nonzero(np.ptp(np.asarray(Image.open(fringe.folder / "p.png").convert("RGB")), axis=2) > 10)
+    fringe.run(
+        pipeline("read_raw", "in.raw", source, fold, {"block": "write_png", "path": "p.png"})
+    )
+    rows, columns = np.nonzero(
+        np.ptp(np.asarray(Image.open(fringe.folder / "p.png").convert("RGB")), axis=2) > 10
+    )
     peak = columns[rows == rows.min()].mean()
     assert (peak - columns.min()) / np.ptp(columns) == pytest.approx(0.75, abs=0.02)
 
@@ -97,14 +115,21 @@ def test_a_folded_profile_is_drawn_with_its_pulse_in_place(fringe):
 def test_one_beam_of_several_has_its_own_position_in_the_header(fringe):
     directions = [{"l": 0, "m": 0}, {"name": "Vela: ra", "ra": "8h35m20s", "dec": "-45d10m35s"}]
     site = {"latitude": "-30 deg", "longitude": "21 deg", "height": "1000 m"}
-    source = {"channels": 4, "sample_rate": "1 kHz", "center_frequency": "150 MHz", "duration": "0.1 s"}
+    source = {
+        "channels": 4,
+        "sample_rate": "1 kHz",
+        "center_frequency": "150 MHz",
+        "duration": "0.1 s",
+    }
     blocks = [
         {"block": "simulate", "start_time": "2025-01-01T00:00:00Z", **source},
         {"block": "beamform", "directions": directions},
         {"block": "detect", "mode": "intensity"},
     ]
     for beam in (0, 1):
-        blocks.append({"block": "select", "name": f"b{beam}", "input": "detect", "axes": {"beam": beam}})
+        blocks.append(
+            {"block": "select", "name": f"b{beam}", "input": "detect", "axes": {"beam": beam}}
+        )
         blocks.append({"block": "write_sigproc", "name": f"w{beam}", "path": f"{beam}.fil"})
     telescope = {"location": site, "antennas": str(fringe.configs / "demo-antennas.csv")}
     fringe.run(json.dumps({"telescope": telescope, "blocks": blocks}))

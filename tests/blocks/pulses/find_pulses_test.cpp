@@ -42,26 +42,32 @@ TEST_P(FindPulses, GivesEachPulseOnceWithMostOfItsStrength) {
     }
     Sky sky(static_cast<int>(start), 100, 1, seed);
     for (const Burst& burst : bursts) sky.add(burst);
-    std::ranges::copy(expect_once_each(sky, bursts, search({sky.powers()}, "max_dm: 600", device())),
-                      std::back_inserter(shares));
+    std::ranges::copy(
+        expect_once_each(sky, bursts, search({sky.powers()}, "max_dm: 600", device())),
+        std::back_inserter(shares));
   }
   std::ranges::sort(shares);
   ASSERT_FALSE(shares.empty());
   EXPECT_GT(shares[shares.size() / 2], 0.95);
-  RecordProperty("shares", concat(shares.front(), " at least, ", shares[shares.size() / 2], " typically"));
+  RecordProperty("shares",
+                 concat(shares.front(), " at least, ", shares[shares.size() / 2], " typically"));
 }
 
 // Beyond 4096 frames of delay, the tree works on longer samples.
 TEST_P(FindPulses, MeasuresPulsesOfLongSweepsAtTheFullRate) {
   Sky sky(24'000, 40);
-  const std::vector<Burst> bursts{{700.3, 16'900, 1, 25}, {2000, 5000, 2, 20}, {4000, 9000, 30, 15}, {21'000, 2000, 1, 15}};
+  const std::vector<Burst> bursts{
+      {700.3, 16'900, 1, 25}, {2000, 5000, 2, 20}, {4000, 9000, 30, 15}, {21'000, 2000, 1, 15}};
   for (const Burst& burst : bursts) sky.add(burst);
   expect_once_each(sky, bursts, search({sky.powers()}, "max_dm: 17000, threshold: 7.5", device()));
 }
 
 TEST_P(FindPulses, GivesTheSameAtAnyGulp) {
   Sky sky(6001, 70, 2);
-  for (const Burst& burst : {Burst{1023.5, 0.2, 3, 30}, {1500, 246.3, 1, 12, 1}, {2816, 100, 200, 14}, {5940, 50, 4, 12, 1}})
+  for (const Burst& burst : {Burst{1023.5, 0.2, 3, 30},
+                             {1500, 246.3, 1, 12, 1},
+                             {2816, 100, 200, 14},
+                             {5940, 50, 4, 12, 1}})
     sky.add(burst);
   sky.weights.assign(sky.sigmas.size(), 1);
   std::fill_n(&sky.weights[sky.place(4000, 0)], sky.place(300, 0), 0);
@@ -86,7 +92,8 @@ TEST_P(FindPulses, GivesAsManyCandidatesOnNoiseAsTheThresholdPredicts) {
   const Sky sky(40'000, 64);
   for (const double threshold : {5.0, 5.5}) {
     const double expected = sky.frames * 500 * 10 * std::erfc(threshold / std::sqrt(2)) / 2;
-    const Search found = search({sky.powers()}, concat("max_dm: 482, threshold: ", threshold), device());
+    const Search found =
+        search({sky.powers()}, concat("max_dm: 482, threshold: ", threshold), device());
     EXPECT_NEAR(found.candidates.size(), expected, 3 * std::sqrt(expected)) << threshold;
   }
 }
@@ -112,7 +119,11 @@ TEST_P(FindPulses, MergesAVeryBrightPulseWithItsWingsAndItsOtherBeams) {
 
 TEST_P(FindPulses, KeepsPulsesApartThatCrossOrFollowClosely) {
   Sky sky(4000, 128, 2);
-  const std::vector<Burst> bursts{{1000, 400, 3, 14}, {1100, 100, 2, 30}, {2000, 200, 4, 20}, {2060, 200, 4, 12}, {2065, 300, 4, 12, 1}};
+  const std::vector<Burst> bursts{{1000, 400, 3, 14},
+                                  {1100, 100, 2, 30},
+                                  {2000, 200, 4, 20},
+                                  {2060, 200, 4, 12},
+                                  {2065, 300, 4, 12, 1}};
   for (const Burst& burst : bursts) sky.add(burst);
   sky.add({1300, 0, 2, 40});
   expect_once_each(sky, bursts, search({sky.powers()}, "max_dm: 500", device()));
@@ -120,7 +131,8 @@ TEST_P(FindPulses, KeepsPulsesApartThatCrossOrFollowClosely) {
 
 TEST_P(FindPulses, CountsInterferenceAndGivesNoCandidateForIt) {
   Sky sky(12'000, 64, 5);
-  for (const Burst& burst : {Burst{1000, 0, 1, 100}, {2000, 0, 30, 15, 1}, {7000, 0, 500, 60, 2}}) sky.add(burst);
+  for (const Burst& burst : {Burst{1000, 0, 1, 100}, {2000, 0, 30, 15, 1}, {7000, 0, 500, 60, 2}})
+    sky.add(burst);
   for (int beam = 0; beam < 4; ++beam) sky.add({3000, 200, 4, 20, beam});
   sky.sigmas[sky.place(4000, 17, 3)] = 300;
   for (int c = 0; c < 24; ++c) sky.sigmas[sky.place(5000, c, 4)] += 10;
@@ -139,7 +151,8 @@ TEST_P(FindPulses, SeesThroughBadChannelsAndAWanderingBaseline) {
     sky.sigmas[sky.place(frame, 3)] = -20;
     for (int c = 20; c < 26; ++c) sky.sigmas[sky.place(frame, c)] += frame / 170 % 3 == 0 ? 8 : 0;
     for (int c = 4; c < 64; ++c)
-      sky.sigmas[sky.place(frame, c)] += (0.05 * std::sin(frame / 300.0)) + (frame > 6000 ? 0.3 : 0);
+      sky.sigmas[sky.place(frame, c)] +=
+          (0.05 * std::sin(frame / 300.0)) + (frame > 6000 ? 0.3 : 0);
   }
   sky.add({14'000, 250, 4, 16});
   const Search found = search({sky.powers()}, "max_dm: 300", device());
@@ -180,6 +193,21 @@ TEST_P(FindPulses, LeavesOutWhatIsMissingOrFlaggedAndScalesTheNoise) {
   expect_once_each(sky, bursts, search({sky.powers()}, "max_dm: 300", device()));
 }
 
+TEST_P(FindPulses, LeavesOutTheBandsThatItIsTold) {
+  Sky sky(3000, 64);
+  const Burst burst{2000, 250, 3, 20};
+  sky.add(burst);
+  Sky clean = sky;
+  for (std::size_t i = 0; i < sky.sigmas.size(); ++i) {
+    clean.weights.push_back(i % 64 < 21 ? 0 : 1);
+    if (i % 64 < 21 && i / 64 % 500 == 499) sky.sigmas[i] = 50;
+  }
+  const Search found =
+      search({sky.powers()}, "max_dm: 300, bad_bands: [{from: 1.402 GHz, to: 2 GHz}]", device());
+  expect_once_each(clean, {burst}, found);
+  EXPECT_EQ(found.counters.at("undispersed"), 0);
+}
+
 TEST_P(FindPulses, MeetsItsLimitInAStormAndStillGivesTheBrightest) {
   Sky sky(5000, 64);
   for (int start = 1000; start < 4000; start += 37) sky.add({start + 0.0, 100, 1, 12});
@@ -200,10 +228,12 @@ TEST_P(FindPulses, TakesBytesInAnyOrderAndAddsPolarisations) {
   std::ranges::reverse(spec.band->frequencies_hz);
   std::vector<std::uint8_t> bytes;
   for (int i = 0; i < 3000 * 64; ++i)
-    bytes.push_back(std::lround(128 + (10 * sky.sigmas[sky.place(i / 64, 31 - (i % 32), i / 32 % 2)])));
+    bytes.push_back(
+        std::lround(128 + (10 * sky.sigmas[sky.place(i / 64, 31 - (i % 32), i / 32 % 2)])));
   const Search found = search({Recording::of(spec, bytes)}, "max_dm: 100", device());
   ASSERT_EQ(found.candidates.size(), 1);
-  EXPECT_NEAR(found.candidates[0].snr, (sky.ideal({1500, 80, 4, 0, 0}) + sky.ideal({1500, 80, 4, 0, 1})) / std::sqrt(2), 1);
+  EXPECT_NEAR(found.candidates[0].snr,
+              (sky.ideal({1500, 80, 4, 0, 0}) + sky.ideal({1500, 80, 4, 0, 1})) / std::sqrt(2), 1);
 }
 
 TEST_P(FindPulses, StartsAfreshInEachSequence) {
@@ -262,10 +292,14 @@ TEST(FindPulsesLatency, GivesARecordWithinASweepAndAGulpOfThePulse) {
   std::promise<void> announced;
   std::future<void> candidate = announced.get_future();
   const int sweep = std::ceil(delay_frames(300, 1200e6, 1500e6, 1000));
-  Description description = Description::parse("blocks: [{block: find_pulses, max_dm: 300, gulp: 256}]");
-  description.blocks.insert(description.blocks.begin(),
-      {testing::play({sky.powers()}), {"gate", {}, [&] { return std::make_unique<Gate>(1018 + sweep + 256, candidate); }}});
-  description.blocks.push_back({"announce", {}, [&] { return std::make_unique<Announce>(announced); }});
+  Description description =
+      Description::parse("blocks: [{block: find_pulses, max_dm: 300, gulp: 256}]");
+  description.blocks.insert(
+      description.blocks.begin(),
+      {testing::play({sky.powers()}),
+       {"gate", {}, [&] { return std::make_unique<Gate>(1018 + sweep + 256, candidate); }}});
+  description.blocks.push_back(
+      {"announce", {}, [&] { return std::make_unique<Announce>(announced); }});
   Pipeline(description, {"cpu"}).run();
 }
 
