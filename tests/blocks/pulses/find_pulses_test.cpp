@@ -264,7 +264,7 @@ class Gate : public Block {
   }
   void process(Step& step) override {
     if (step.first_frame(in_) == frame_) {
-      EXPECT_EQ(candidate_.wait_for(std::chrono::seconds(60)), std::future_status::ready);
+      EXPECT_EQ(candidate_.wait_for(std::chrono::seconds(20)), std::future_status::ready);
     }
     step.forward(in_, out_);
   }
@@ -289,6 +289,8 @@ class Announce : public Block {
 TEST(FindPulsesLatency, GivesARecordWithinASweepAndAGulpOfThePulse) {
   Sky sky(3000, 32);
   sky.add({1010, 250, 8, 20});
+  Recording input = sky.powers();
+  input.spec.finite = true;  // Else a screen comes between, with a gulp of its own.
   std::promise<void> announced;
   std::future<void> candidate = announced.get_future();
   const int sweep = std::ceil(delay_frames(300, 1200e6, 1500e6, 1000));
@@ -296,7 +298,7 @@ TEST(FindPulsesLatency, GivesARecordWithinASweepAndAGulpOfThePulse) {
       Description::parse("blocks: [{block: find_pulses, max_dm: 300, gulp: 256}]");
   description.blocks.insert(
       description.blocks.begin(),
-      {testing::play({sky.powers()}),
+      {testing::play({input}),
        {"gate", {}, [&] { return std::make_unique<Gate>(1018 + sweep + 256, candidate); }}});
   description.blocks.push_back(
       {"announce", {}, [&] { return std::make_unique<Announce>(announced); }});
