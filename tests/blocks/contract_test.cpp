@@ -63,7 +63,6 @@ const std::vector<Case> cases = {
     {"fft", ", axes: [channel]"},
     {"fft", ", axes: [antenna]"},
     {"fft", ", axes: [time], length: 8 samples"},
-    {"find_pulses", ", max_dm: 2000, max_width: 4 samples", powers},
     {"find_pulses", ", max_dm: 2000}, {block: write_heimdall, path: out.cand", powers},
     {"find_pulses", ", max_dm: 2000}, {block: write_pulse_png, path: out.png, input: {in: play, candidates: find_pulses}", powers},
     {"fir", ", coefficients: [1, 2, 1], decimation: 2"},

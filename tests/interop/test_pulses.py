@@ -99,7 +99,8 @@ def test_a_folded_profile_is_drawn_with_its_pulse_in_place(fringe):
         "dtype": "f32",
         "axes": {"channel": 4},
         "sample_rate": 1000,
-        "center_frequency": "1 GHz", "channel_width": "1 MHz",
+        "center_frequency": "1 GHz",
+        "channel_width": "1 MHz",
     }
     fold = {"block": "fold", "period": "50 ms", "bins": 50, "integration": "0.2 s"}
     fringe.run(
