@@ -137,7 +137,7 @@ const KINDS = {
   spectrum: ["Spectrum (dB)", drawLines, decibels],
   phase: ["Fringe phase (degrees)", drawLines, degrees],
   amplitude: ["Fringe amplitude", drawLines, plain],
-  delay: ["Delay spectrum, and its peak", drawLines, plain],
+  delays: ["Delay spectrum, and its peak", drawLines, plain],
   matrix: ["Correlation coefficient, middle channel", drawMatrix],
   image: ["Image (north up, east left)", drawImage],
   gain_amplitudes: ["Amplitudes of the gains", drawGains, plain],

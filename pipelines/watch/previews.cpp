@@ -141,7 +141,7 @@ class Plotter {
       for (auto point = line.begin(); point < line.end(); point += merged)
         values.push_back(*std::max_element(point, point + merged));
     }
-    PlotJson& plot = add("delay", std::ssize(delays_ns) / merged, values);
+    PlotJson& plot = add("delays", std::ssize(delays_ns) / merged, values);
     plot["unit"] = "ns";
     plot["peaks_ns"] = peaks_ns;
     for (std::int64_t n = 0; n < std::ssize(delays_ns); n += merged)

@@ -50,12 +50,12 @@ def test_previews_follow_each_watchers_choice(fringe, device):
     assert all(plot["values"] for plot in again)
     assert pair["spectrum"]["labels"] == [ODD, "S11"] and pair["phase"]["product"] == "YY"
     assert pair["spectrum"]["products"] == ["XX", "XY", "YX", "YY"]
-    assert pair["delay"]["peaks_ns"] == pytest.approx([-40], abs=3)
-    assert one["delay"]["labels"] == ["S0 × S3", "S1 × S3", "S2 × S3", "S3 × S4"]
-    assert one["delay"]["peaks_ns"] == pytest.approx([30, 20, 10, 10], abs=3)
-    assert max(one["delay"]["values"]) > 0.9 * np.mean(one["amplitude"]["values"])
+    assert pair["delays"]["peaks_ns"] == pytest.approx([-40], abs=3)
+    assert one["delays"]["labels"] == ["S0 × S3", "S1 × S3", "S2 × S3", "S3 × S4"]
+    assert one["delays"]["peaks_ns"] == pytest.approx([30, 20, 10, 10], abs=3)
+    assert max(one["delays"]["values"]) > 0.9 * np.mean(one["amplitude"]["values"])
     assert len(crossed["values"]) == 144 and max(crossed["values"]) < 0.5 * np.min(crossed["autos"])
-    assert flagged["delay"]["peaks_ns"][2] is None
+    assert flagged["delays"]["peaks_ns"][2] is None
     assert set(flagged["phase"]["values"][64:96]) == {None}
     assert unknown["phase"]["note"] == "it has no antenna S99" and not unknown["phase"]["values"]
     with h5py.File(fringe.folder / "vis.h5") as file:
@@ -68,7 +68,7 @@ def test_previews_take_the_names_of_a_live_selection(fringe):
         "  - {block: correlate", "  - {block: select, antennas: [S0, S1]}\n  - {block: correlate"
     )
     with monitored(fringe, pipeline) as monitor:
-        assert plots_of(monitor, "")["delay"]["labels"] == ["S0 × S1"]
+        assert plots_of(monitor, "")["delays"]["labels"] == ["S0 × S1"]
         fringe("set", monitor.port, "select.antennas=[S0,S5]")
         plots = monitor.until("/previews", lambda plots: plots[3]["labels"] == ["S0 × S5"])
     assert plots[3]["peaks_ns"] == pytest.approx([50], abs=4)
@@ -83,7 +83,7 @@ def test_the_page_draws_the_run_and_keeps_names_as_text(fringe):
         page.until("document.getElementById('bottleneck').textContent.startsWith('Bottleneck: ')")
         page.until("document.querySelector('[data-kind=image] small').textContent.endsWith('Z')")
         kinds = page.value("[...document.querySelectorAll('figure')].map((n) => n.dataset.kind)")
-        assert kinds == ["spectrum", "phase", "amplitude", "delay", "matrix", "image"]
+        assert kinds == ["spectrum", "phase", "amplitude", "delays", "matrix", "image"]
         assert page.texts("img, b") == []
         assert page.texts("h1") == ["<b>night</b>"] and NAME in page.texts("svg .name")
         assert page.texts("#state")[0].startswith("running for")
@@ -112,7 +112,7 @@ def test_the_page_finds_a_way_through_352_antennas(fringe):
         assert page.value("location.search") == "?antenna=%3Ci%3E%26%3D7&with=S351&product=YY"
         page.value("""{ const menu = document.getElementById('product');
             menu.value = 'XY'; menu.dispatchEvent(new Event('change')) }""")
-        page.until("/XY.*Z/.test(document.querySelector('[data-kind=delay] small').textContent)")
+        page.until("/XY.*Z/.test(document.querySelector('[data-kind=delays] small').textContent)")
 
         # The dead antenna has no solution, so its column is blank.
         opaque = page.until("""{
