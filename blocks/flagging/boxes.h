@@ -1,5 +1,5 @@
-// The averaging of `flag_visibilities`, for for_each(). Amplitudes come in, and their means in boxes
-// go out, without what has been marked.
+// The averaging of `flag_visibilities`, for for_each(). Amplitudes come in, and their means in
+// boxes go out, without what has been marked.
 //
 // Narrow interference stands out from the neighbouring channels, and the more so in an average over
 // time. Broad interference stands out from the neighbouring times, in an average over channels. So

@@ -88,7 +88,8 @@ void Sieve::search(float threshold, const std::uint8_t* lowered) {
   if (!has_channels) return;
   const Boxes memory{of, Boxes::Shape::narrow, 2 * size_.window, remembered_.data(),
                      remembered_counts_.data()};
-  for_each(executor_, columns, Remember{memory, static_cast<float>(std::max(128, 2 * size_.rows()))});
+  for_each(executor_, columns,
+           Remember{memory, static_cast<float>(std::max(128, 2 * size_.rows()))});
   judge(memory);
 }
 

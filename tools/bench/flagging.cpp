@@ -89,14 +89,7 @@ void bench_flagging(Context& context) {
         throw Error(name, " flags ", found.tone_flagged, " of a tone and ", found.noise_flagged,
                     " of the noise, and accuses ", found.accused, " of ", found.records, " inputs");
       }
-      const BlockReport& block = report.block(kind);
-      const double visibilities = static_cast<double>(block.bytes) / sizeof(cf32);
-      context.report({.name = name,
-                      .value = gigabits_per_s(report),
-                      .unit = "Gb/s",
-                      .baseline_name = "without it",
-                      .baseline = without,
-                      .extra = {{"Mvisibilities_per_busy_s", 1e-6 * visibilities / block.busy_s}}});
+      context.report({name, gigabits_per_s(report), "Gb/s", "without it", without});
     }
   }
 }
