@@ -3,87 +3,89 @@
 // by one from a shared counter, so that uneven pieces balance themselves.
 #include <sched.h>
 
+#include <algorithm>
 #include <atomic>
-#include <condition_variable>
+#include <chrono>
 #include <cstring>
-#include <mutex>
 #include <thread>
+#include <utility>
 #include <vector>
 
 #include "core/device/gpu.h"
+#include "core/rings/signal.h"
 #include "fringe/device.h"
 #include "fringe/error.h"
 
 namespace fringe {
 
-// Threads that help the calling one through a range of indices.
+// Threads that help the calling one through a range of indices. They take no lock: a thread that
+// found it held would sleep, and waking a dozen one after another takes longer than a short step.
 class Executor::Workers {
  public:
   using Work = std::function<void(std::int64_t, int)>;
 
-  explicit Workers(int threads) {
+  explicit Workers(int threads) : signals_(threads) {
     for (int thread = 1; thread < threads; ++thread) {
       helpers_.emplace_back([this, thread](const std::stop_token& stop) { serve(stop, thread); });
     }
   }
 
   void run(std::int64_t count, const Work& work) {
-    std::unique_lock lock(mutex_);
-    work_ = &work;
     count_ = count;
     next_ = 0;
-    wake_.notify_all();
-    take_part(lock, 0);
-    linger(lock, [this] { return active_ == 0; });
-    done_.wait(lock, [this] { return active_ == 0; });
-    if (failure_) std::rethrow_exception(std::exchange(failure_, nullptr));
+    work_ = &work;
+    for (detail::Signal& signal : signals_) signal.notify();
+    await(0, take_part(0), [this] { return active_ == 0; });
+    if (failed_.exchange(false)) std::rethrow_exception(std::exchange(failure_, nullptr));
   }
 
  private:
+  using Steady = std::chrono::steady_clock;
+
   void serve(const std::stop_token& stop, int thread) {
-    std::unique_lock lock(mutex_);
-    const auto has_work = [this] { return work_ != nullptr; };
-    while (wake_.wait(lock, stop, has_work)) {
-      take_part(lock, thread);
-      linger(lock, has_work);
-    }
+    std::atomic<bool> stopped = false;
+    const std::stop_callback on_stop(stop, [&] {
+      stopped = true;
+      signals_[thread].notify();
+    });
+    while (!stopped) await(thread, take_part(thread), [&] { return work_ != nullptr || stopped; });
   }
 
-  // Steps often follow one another sooner than a sleep and a wake-up take.
+  // The others are about to finish, and the next step often follows sooner than a sleep and a
+  // wake-up take. So a thread stays awake for a share of the time that it has just worked.
   template <class Ready>
-  static void linger(std::unique_lock<std::mutex>& lock, const Ready& ready) {
-    constexpr int turns = 48;
-    lock.unlock();
-    for (int turn = 0; turn < turns && !ready(); ++turn) std::this_thread::yield();
-    lock.lock();
+  void await(int thread, Steady::duration worked, const Ready& ready) {
+    const std::chrono::microseconds longest(1000);
+    const auto until = Steady::now() + std::min<Steady::duration>(worked / 4, longest);
+    while (!ready() && Steady::now() < until) std::this_thread::yield();
+    if (!ready()) signals_[thread].wait(ready);
   }
 
-  // A helper that wakes after the indices have run out is not waited for.
-  void take_part(std::unique_lock<std::mutex>& lock, int thread) {
-    const Work& work = *work_;
+  // A helper counts itself in before it looks for work, so run() cannot return while one holds it.
+  // One that wakes after the indices have run out is not waited for. Returns the time that it took.
+  Steady::duration take_part(int thread) {
+    const auto began = Steady::now();
     ++active_;
-    lock.unlock();
-    std::exception_ptr failure;
-    try {
-      for (std::int64_t index = next_++; index < count_; index = next_++) work(index, thread);
-    } catch (...) {
-      failure = std::current_exception();
-      next_ = count_;
+    if (const Work* work = work_) {
+      try {
+        for (std::int64_t index = next_++; index < count_; index = next_++) (*work)(index, thread);
+      } catch (...) {
+        if (!failed_.exchange(true)) failure_ = std::current_exception();
+        next_ = count_;
+      }
+      work_ = nullptr;
     }
-    lock.lock();
-    work_ = nullptr;
-    if (!failure_) failure_ = failure;
-    if (--active_ == 0) done_.notify_one();
+    if (--active_ == 0) signals_[0].notify();
+    return Steady::now() - began;
   }
 
-  std::mutex mutex_;
-  std::condition_variable_any wake_;
-  std::condition_variable done_;
+  std::vector<detail::Signal> signals_;  // For each thread.
   std::atomic<const Work*> work_ = nullptr;
   std::int64_t count_ = 0;
-  std::atomic<std::int64_t> next_ = 0;
   std::atomic<int> active_ = 0;
+  std::atomic<bool> failed_ = false;
   std::exception_ptr failure_;
+  alignas(64) std::atomic<std::int64_t> next_ = 0;
   std::vector<std::jthread> helpers_;  // Last, so that they end before the rest.
 };
 

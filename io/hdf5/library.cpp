@@ -2,6 +2,7 @@
 
 #include <cstdlib>
 #include <system_error>
+#include <thread>
 
 #include "fringe/error.h"
 
@@ -14,7 +15,12 @@ constexpr std::string_view own_cause = "Fringe: ";
 
 std::unique_lock<std::recursive_mutex> enter() {
   static std::recursive_mutex mutex;
-  std::unique_lock lock(mutex);
+  // Reading threads hold it only to find a chunk, which is quicker than a sleep and a wake-up.
+  constexpr int turns_before_sleep = 256;
+  std::unique_lock lock(mutex, std::defer_lock);
+  for (int turn = 0; turn < turns_before_sleep && !lock.try_lock(); ++turn)
+    std::this_thread::yield();
+  if (!lock) lock.lock();
   // HDF5's clean-up at exit crashes on a file that a full disk kept from closing.
   [[maybe_unused]] static const bool ready = (H5dont_atexit(), register_filters(), true);
   [[maybe_unused]] thread_local const herr_t silenced = H5Eset_auto2(H5E_DEFAULT, nullptr, nullptr);

@@ -53,8 +53,11 @@ class PacketRecording : public Recording {
     filled_.assign(slots * lanes, 0);
     for (Lane& lane : lanes_) lane = {.position = lane.position, .wanted = slots};
 
-    read_ahead(window);
-    scan(window);
+    if (read_ahead(window)) {
+      for (Lane& lane : lanes_) lane = {.position = ahead_first_ + std::ssize(ahead_)};
+    } else {
+      scan(window);
+    }
     for (std::int64_t index = 0; index < lanes; ++index) {
       const Lane& lane = lanes_[index];
       for (std::int64_t slot = 0; slot < slots && lane.wanted > 0; ++slot) {
@@ -140,8 +143,9 @@ class PacketRecording : public Recording {
   }
 
   // Where inputs alternate, the packets of a request are known to be about the next so many. All
-  // threads put those in place, which leaves only the bookkeeping to scan().
-  void read_ahead(const Window& window) {
+  // threads put those in place, which leaves only the bookkeeping to scan(). Returns true if there
+  // is none: every packet was whole and had a place of its own, and none is needed again.
+  bool read_ahead(const Window& window) {
     const auto [low, high] = std::ranges::minmax(lanes_, {}, &Lane::position);
     const std::int64_t expected =
         (request_.end_slot - request_.first_slot) * std::ssize(survey_.inputs);
@@ -151,6 +155,7 @@ class PacketRecording : public Recording {
     claimed_.assign(filled_.size(), 0);
     batches_.resize(window.executor().threads());
     const std::int64_t batch = ceil_div(batch_bytes, format_.bytes);
+    std::atomic<std::int64_t> placed = 0;
     const auto work = [&](std::int64_t task, int thread) {
       const std::int64_t first = task * batch;
       const std::int64_t count = std::min(batch, std::ssize(ahead_) - first);
@@ -161,10 +166,14 @@ class PacketRecording : public Recording {
       // Two loops, because a claim would wait for the copy before it to reach memory.
       for (std::int64_t i = 0; i < count; ++i)
         ahead_[first + i] = identify(bytes + (i * format_.bytes));
+      placed += std::ranges::count_if(std::span(ahead_).subspan(first, count),
+                                      [](const Place& at) { return at.claimed && at.absent == 0; });
       for (std::int64_t i = 0; i < count; ++i)
         place(bytes + (i * format_.bytes), ahead_[first + i], own, batches_[thread]);
     };
     window.executor().parallel_for(ceil_div(std::ssize(ahead_), batch), work);
+    return placed == std::ssize(filled_) && placed == std::ssize(ahead_) &&
+           low.position == high.position && request_.end % format_.frames == 0;
   }
 
   // Reads on to `end` at most, unless the batch has the packet already.

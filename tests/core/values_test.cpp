@@ -1,6 +1,8 @@
 // Exact time, fractions and quantities.
+#include <latch>
 #include <numbers>
 #include <random>
+#include <thread>
 
 #include "fringe/spec.h"
 #include "fringe/value_types.h"
@@ -68,6 +70,10 @@ TEST(Executor, VisitsEachIndexOnceAndPassesErrorsOn) {
     ASSERT_EQ(visits, std::vector<int>(round, 1));
   }
   EXPECT_THROW(executor.parallel_for(9, [](std::int64_t, int) { throw Error("no"); }), Error);
+  // It goes on after an error, and wakes helpers that have fallen asleep.
+  std::this_thread::sleep_for(std::chrono::milliseconds(5));
+  std::latch all(3);
+  executor.parallel_for(3, [&](std::int64_t, int) { all.arrive_and_wait(); });
 }
 
 }  // namespace
