@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <cstring>
 #include <map>
 #include <mutex>
 #include <system_error>
@@ -29,20 +30,37 @@ void check_mapping(bool succeeded, std::int64_t bytes) {
   throw Error("cannot allocate a ring of ", si(static_cast<double>(bytes), "B"), ": ", cause);
 }
 
+constexpr std::int64_t huge_page_bytes = 2 << 20;
+
+// A large ring takes far fewer page faults to make with huge pages. Linux gives them to shared
+// memory only when asked in this way, since 6.1, and only for a range that already has a page. If
+// it refuses, the ring has small ones.
+void ask_for_huge_pages(std::byte* start, std::int64_t bytes) {
+  constexpr int collapse = 25;  // MADV_COLLAPSE, which older headers lack.
+  for (std::int64_t at = 0; at + huge_page_bytes <= bytes; at += huge_page_bytes) {
+    start[at] = {};
+    if (madvise(start + at, huge_page_bytes, collapse) != 0) return;
+  }
+}
+
 std::shared_ptr<void> map_host_twice(std::int64_t bytes) {
   const auto check = [&](bool succeeded) { check_mapping(succeeded, bytes); };
-  void* base = mmap(nullptr, 2 * bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  check(base != MAP_FAILED);
-  std::shared_ptr<void> mapping(base, [bytes](void* address) { munmap(address, 2 * bytes); });
+  const std::int64_t reserved = (2 * bytes) + huge_page_bytes;
+  void* room = mmap(nullptr, reserved, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  check(room != MAP_FAILED);
+  std::byte* base =
+      static_cast<std::byte*>(room) + (-reinterpret_cast<std::uintptr_t>(room) % huge_page_bytes);
+  std::shared_ptr<void> mapping(base, [=](void* /*base*/) { munmap(room, reserved); });
 
   // Unlike a memfd, anonymous memory is not bound by a limit on the size of files. Remapping none
   // of a shared mapping's bytes maps the same pages again.
-  constexpr int shared = MAP_SHARED | MAP_ANONYMOUS | MAP_FIXED | MAP_POPULATE;
+  constexpr int shared = MAP_SHARED | MAP_ANONYMOUS | MAP_FIXED;
   check(mmap(base, bytes, PROT_READ | PROT_WRITE, shared, -1, 0) != MAP_FAILED);
-  check(mremap(base, 0, bytes, MREMAP_MAYMOVE | MREMAP_FIXED,
-               static_cast<std::byte*>(base) + bytes) != MAP_FAILED);
+  ask_for_huge_pages(base, bytes);
+  check(mremap(base, 0, bytes, MREMAP_MAYMOVE | MREMAP_FIXED, base + bytes) != MAP_FAILED);
   // So that a live source meets no page fault on its first lap. Kernels before 5.14 refuse this.
-  madvise(base, 2 * bytes, MADV_POPULATE_WRITE);
+  if (madvise(base, 2 * bytes, MADV_POPULATE_WRITE) != 0 && errno == EINVAL)
+    std::memset(base, 0, bytes);
   return mapping;
 }
 
