@@ -5,6 +5,7 @@
 
 #include "blocks/fengine/filter_engine.h"
 #include "blocks/fengine/stage.h"
+#include "blocks/fengine/whole_levels.h"
 #include "blocks/kit/joins.h"
 #include "core/block/duties.h"
 #include "core/block/hints.h"
@@ -101,6 +102,10 @@ class Channelize : public Stage, public ReadsPacked, public detail::Joinable {
               lower && is_complex(input.dtype)};
     setup_.quantised = quantize_.given();
     if (input.layout == Layout::packed) setup_.packing = input.packing;
+    if (setup_.packing && size_of(input.dtype) == (setup_.is_real() ? 4 : 8)) {
+      if (const auto whole = WholeLevels::of(input.packing))
+        setup_.bank.dtype = whole->type(!setup_.is_real());
+    }
     setup_.check();
     if (device().is_gpu()) set_path(GpuChoice::of(setup_, device()).text);
     if (delay_.given() && !settled()) plan_margin();
@@ -117,7 +122,7 @@ class Channelize : public Stage, public ReadsPacked, public detail::Joinable {
                 .overlap = ((*taps_ - 1) * stride) + lead_ + trail_,
                 .shifting = {.lead = lead_, .trail = trail_, .spread = spread_of(setup_.bank)},
                 .scratch_bytes = setup_.scratch_bytes(device()),
-                .scratch_bytes_per_frame = input.elements() * size_of(input.dtype)};
+                .scratch_bytes_per_frame = input.elements() * size_of(setup_.bank.dtype)};
     plan_output(parts.shifting);
     set_overlap(parts.overlap);
     set_operations(static_cast<double>(input.elements() * (setup_.is_real() ? 1 : 2)) *

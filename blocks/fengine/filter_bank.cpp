@@ -8,6 +8,7 @@
 #include <numbers>
 
 #include "blocks/fengine/filter_engine.h"
+#include "blocks/fengine/whole_levels.h"
 
 namespace fringe {
 namespace {
@@ -76,6 +77,7 @@ constexpr std::int64_t most_filter_length = 1 << 26;
 }  // namespace
 
 std::vector<float> FilterSetup::coefficients(double factor) const {
+  if (const auto whole = WholeLevels::of(*this)) factor /= whole->factor;
   std::vector<float> values;
   for (const double h : FilterBank::filter(bank)) {
     values.push_back(static_cast<float>(h * factor));

@@ -1,11 +1,13 @@
 // The GPU filter bank for the sizes and types that no fused kernel takes. Each stream's samples
 // come in from gather.cu, and finished spectra go out.
 //
-// The work is cut into items of 16 spectra of one stream, and as many items as fit the L2 cache go
-// together through three kernels: the filter, with a thread for each column; cuFFT; and the finish,
-// with a thread for each channel. Real samples go through a complex transform of half the length.
+// The work is cut into items of 32 spectra of one stream, and a group of items goes together
+// through three kernels: the filter, with a thread for each column; cuFFT; and the finish, with a
+// thread for each channel of a batch. Real samples go through a complex transform of half the
+// length.
 #include <algorithm>
 
+#include "blocks/fengine/column_filter.cuh"
 #include "blocks/fengine/filter_gpu.cuh"
 #include "blocks/fengine/finish.cuh"
 #include "blocks/kit/fft_engine.h"
@@ -15,8 +17,9 @@ namespace fringe::fengine {
 namespace {
 
 constexpr int threads = 256;
-constexpr int tap_group = 8;
-constexpr int lane_channels = 8;  // The rest of a warp takes other items.
+constexpr int lane_channels = 8;  // That neighbouring lanes take.
+
+using Filter = ColumnFilter<std::int64_t>;
 
 // The items that are between the filter and the finish at one time.
 struct Group {
@@ -27,81 +30,80 @@ struct Group {
   float* data;  // [item][spectrum][2 * channels]
 };
 
-// A thread sums one column for a batch of spectra.
 template <class Part>
-__global__ void __launch_bounds__(threads)
-    filter_kernel(const std::byte* __restrict__ rows, std::int64_t row_bytes,
-                  const float* __restrict__ coefficients, int taps, const Group group) {
+__global__ void __launch_bounds__(threads, sheet_blocks_each(sizeof(Part)))
+    filter_kernel(const std::byte* __restrict__ rows, std::int64_t row_bytes, const Filter filter,
+                  const Group group) {
   const unsigned width = 2 * group.channels;
   const unsigned index = (blockIdx.x * threads) + threadIdx.x;
   const unsigned place = index / width;
   const unsigned column = index % width;
   if (place >= group.size) return;
   const Item item = group.items[group.first + place];
-  const Part* samples = reinterpret_cast<const Part*>(rows + (item.stream * row_bytes)) +
-                        (std::int64_t{item.first} * width) + column;
-  const float* weights = coefficients + column;
+  const Part* row =
+      reinterpret_cast<const Part*>(rows + (item.stream * row_bytes)) + (item.first * filter.width);
+  filter.run(row, column, 2, group.data + (place * filter.width * item_spectra) + column,
+             filter.width, batch_frames * filter.width);
+}
 
-  // Rows past the last are read too, but they reach only spectra and taps that are not used.
-  float x[batch_frames + tap_group - 1];
-  const auto next_sample = [&] {
-    const auto sample = static_cast<float>(*samples);
-    samples += width;
-    return sample;
-  };
-#pragma unroll
-  for (int row = 0; row < batch_frames - 1; ++row) x[row + tap_group] = next_sample();
-  float sums[batch_frames] = {};
-  for (int left = taps; left > 0; left -= tap_group) {
-#pragma unroll
-    for (int row = 0; row < batch_frames - 1; ++row) x[row] = x[row + tap_group];
-    float h[tap_group];
-#pragma unroll
-    for (int tap = 0; tap < tap_group; ++tap, weights += width) {
-      x[batch_frames - 1 + tap] = next_sample();
-      h[tap] = tap < left ? *weights : 0;
-    }
-#pragma unroll
-    for (int tap = 0; tap < tap_group; ++tap) {
-#pragma unroll
-      for (int j = 0; j < batch_frames; ++j) {
-        // A zero weight would not silence a sample that is not a number.
-        if (std::is_integral_v<Part> || tap < left) sums[j] = fmaf(h[tap], x[j + tap], sums[j]);
-      }
-    }
+// What one thread finishes. Neighbouring lanes write neighbouring bytes: in a tile those are an
+// item's two batches, and in a plain frame the inputs of one channel.
+struct Share {
+  unsigned place;
+  unsigned batch;
+  unsigned lane_group;
+  unsigned lane;
+
+  __device__ static Share of(unsigned index, unsigned places, unsigned lane_groups, bool tiled) {
+    const unsigned rest = index / lane_channels;
+    if (tiled)
+      return {rest / 2 / lane_groups, index % 2, rest / 2 % lane_groups, index / 2 % lane_channels};
+    return {rest % places, rest / places % 2, rest / places / 2, index % lane_channels};
   }
-  float* out = group.data + (std::size_t{place} * batch_frames * width) + column;
-#pragma unroll
-  for (int j = 0; j < batch_frames; ++j, out += width) *out = sums[j];
+
+  // Lane groups come from the two ends of the band in turn, because with real samples each also
+  // reads the other's bins. Negative if none is left.
+  [[nodiscard]] __device__ int channel(int channels) const {
+    const int from_end = (lane_group / 2 * lane_channels) + lane;
+    const int upper = lane_group % 2;
+    if (2 * from_end + upper >= channels) return -1;
+    return upper == 1 ? channels - 1 - from_end : from_end;
+  }
+};
+
+__host__ __device__ unsigned lane_groups_of(unsigned channels) {
+  return 2 * ((channels + (2 * lane_channels) - 1) / (2 * lane_channels));
 }
 
 template <bool Real>
 __global__ void __launch_bounds__(threads, 3)
     finish_kernel(const Group group, const __grid_constant__ Finish finish) {
   const int bins = group.channels;
-  const unsigned index = (blockIdx.x * threads) + threadIdx.x;
-  const unsigned place = index / lane_channels % group.size;
-  const int channel =
-      (index / lane_channels / group.size * lane_channels) + (index % lane_channels);
+  const Share share = Share::of((blockIdx.x * threads) + threadIdx.x, group.size,
+                                lane_groups_of(bins), finish.tiled);
+  const Item item = group.items[group.first + share.place];
+  const int channel = share.channel(bins);
+  const int skipped = share.batch * batch_frames;
   int clips = 0;
-  if (channel < bins) {
-    const Item item = group.items[group.first + place];
+  if (share.place < group.size && channel >= 0 && skipped < item.count) {
     const Slot slot =
         finish.slot((item.stream / finish.inputs * bins) + channel, item.stream % finish.inputs);
-    const Cf* spectra =
-        reinterpret_cast<const Cf*>(group.data) + (std::size_t{place} * batch_frames * bins);
+    const Cf* spectra = reinterpret_cast<const Cf*>(group.data) +
+                        (((std::size_t{share.place} * item_spectra) + skipped) * bins);
     const int bin = Real ? channel : (channel + bins - (bins / 2)) % bins;
     const int mirror = bin == 0 ? 0 : bins - bin;
     Cf root{};
     if (Real) sincospif(__fdividef(-bin, bins), &root.im, &root.re);
-    clips = finish_batch(finish, item.first, item.count, slot, [&](int j) {
+    const auto sample = [&](int j) {
       Cf value = (spectra + bin)[j * bins];
       if (Real) {
         Cf other = (spectra + mirror)[j * bins];
         untangle(value, other, root);
       }
       return value;
-    });
+    };
+    clips =
+        finish_batch(finish, item.first + skipped, batch_size(skipped, item.count), slot, sample);
   }
   add_clips(finish, clips);
 }
@@ -111,18 +113,20 @@ class CufftEngine : public FilterEngine {
   CufftEngine(Executor& executor, const FilterSetup& setup)
       : FilterEngine(setup, executor.device()),
         executor_(executor),
-        gatherer_(executor, setup, chunk_, tap_group),
-        coefficients_(executor, setup.coefficients(setup.is_real() ? 0.5 : 1)),
-        // The same for every gulp, because another plan might round differently.
-        group_size_(std::max(cufft_group_bytes / (batch_frames * 4) / setup.width(), 1)),
-        data_(executor, std::int64_t{group_size_} * batch_frames * setup.width()),
+        filter_{nullptr, setup.width(), setup.bank.taps},
+        gatherer_(executor, setup, chunk_, filter_.group()),
+        weights_(executor, filter_.weight_table(setup)),
+        group_size_(cufft_group_items(setup)),
+        data_(executor, group_size_ * filter_.width * item_spectra),
         plan_(plan_cufft(executor, {.sizes = {setup.bank.channels},
-                                    .batch = std::int64_t{group_size_} * batch_frames})) {}
+                                    .batch = std::int64_t{group_size_} * item_spectra})) {
+    filter_.weights = weights_.data();
+  }
 
  private:
   void run_chunk(const Samples& samples, int spectra, const Finish& finish) override {
     gatherer_.run(samples, spectra, finish.shifts);
-    const Items items{setup_.streams(), spectra, batch_frames, finish.tiled};
+    const Items items{setup_.streams(), spectra, item_spectra, finish.tiled};
     for (int first = 0; first < items.size(); first += group_size_) {
       run_group({items, first, std::min(group_size_, items.size() - first), setup_.bank.channels,
                  data_.data()},
@@ -134,22 +138,22 @@ class CufftEngine : public FilterEngine {
     const Stream stream = executor_.stream();
     with_part_type(setup_.bank.dtype, [&](auto part) {
       filter_kernel<decltype(part)>
-          <<<ceil_div(std::int64_t{group.size} * setup_.width(), threads), threads, 0, stream>>>(
-              gatherer_.rows(), gatherer_.row_bytes(), coefficients_.data(), setup_.bank.taps,
-              group);
+          <<<ceil_div(group.size * filter_.width, threads), threads, 0, stream>>>(
+              gatherer_.rows(), gatherer_.row_bytes(), filter_, group);
     });
     check_launch("the filter bank's filter");
     plan_(group.data, group.data, -1);
-    const std::int64_t blocks =
-        ceil_div(group.size * round_up(group.channels, lane_channels), threads);
+    const std::int64_t shares =
+        std::int64_t{group.size} * 2 * lane_groups_of(group.channels) * lane_channels;
     const auto kernel = setup_.is_real() ? finish_kernel<true> : finish_kernel<false>;
-    kernel<<<blocks, threads, 0, stream>>>(group, finish);
+    kernel<<<ceil_div(shares, threads), threads, 0, stream>>>(group, finish);
     check_launch("the filter bank's finish");
   }
 
   Executor& executor_;
+  Filter filter_;
   Gatherer gatherer_;
-  Buffer<float> coefficients_;
+  Buffer<float4> weights_;
   int group_size_;
   Buffer<float> data_;
   CufftPlan plan_;

@@ -105,21 +105,4 @@ void with_part_type(DType type, const Work& work) {
   work(double{});
 }
 
-/// Calls `work` with an integer or pair of the size of a sample, for code that only moves them.
-template <class Work>
-void with_sample_size(DType type, const Work& work) {
-  switch (size_of(type)) {
-    case 1:
-      return work(std::uint8_t{});
-    case 2:
-      return work(std::uint16_t{});
-    case 4:
-      return work(std::uint32_t{});
-    case 8:
-      return work(std::uint64_t{});
-    default:
-      return work(Complex<std::uint64_t>{});
-  }
-}
-
 }  // namespace fringe::fengine

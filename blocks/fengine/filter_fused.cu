@@ -1,4 +1,4 @@
-// The quick GPU filter bank: for real samples of 8 or 16 bits and 1024 to 32768 channels, and for
+// The quick GPU filter bank: for real samples of 8 or 16 bits and 1024 to 65536 channels, and for
 // complex int8 and up to 4096. Each stream's samples come in from the gather, and finished spectra
 // go out, with the FFT done in shared memory.
 //
@@ -230,10 +230,11 @@ std::vector<Cf> plane_twiddles(int parts) {
 }
 
 std::vector<float> complex_weights(const FilterSetup& setup, int planes) {
-  const std::vector<double> h = FilterBank::filter(setup.bank);
+  const std::vector<float> h = setup.coefficients();
   std::vector<float> table(kernel_taps(setup) * planes * threads);
-  for (int row = 0; row < setup.bank.taps * planes; ++row)
-    std::copy_n(&h[row * points], threads, &table[((zero_taps(setup) * planes) + row) * threads]);
+  for (int i = 0; i < setup.bank.taps * planes * threads; ++i)
+    table[(zero_taps(setup) * planes * threads) + i] =
+        h[2 * ((i / threads * points) + (i % threads))];
   return table;
 }
 

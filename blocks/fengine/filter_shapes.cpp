@@ -11,12 +11,13 @@ namespace {
 
 constexpr int shortest_sheet_fft = 8;
 constexpr int most_sheet_lines = 16;
+// Groups that stay in the L2 cache are slower: their kernels are too short to fill the card.
+constexpr int cufft_items_bytes = 128 << 20;
 constexpr int shortest_long_spectrum = 1 << 16;
 
 // The items whose tasks are on the card at one time.
 double resident_items(const SheetSplit& split, Device device) {
-  constexpr int blocks_each = 3;
-  return static_cast<double>(blocks_each * gpu_info(device).multiprocessors) /
+  return static_cast<double>(split.blocks_each * gpu_info(device).multiprocessors) /
          (split.first_tasks() + split.second_tasks());
 }
 
@@ -50,6 +51,7 @@ std::optional<SheetSplit> SheetSplit::of(const FilterSetup& setup) {
   for (int second = sheet_slots / together; second * (sheet_slots / 2) >= points; --second) {
     if (points % second != 0) continue;
     SheetSplit split{points / second, second};
+    split.blocks_each = sheet_blocks_each(setup.part_bytes());
     split.run = std::min(second, sheet_slots / 2 / split.first_points);
     split.run = static_cast<int>(ceil_div(second, split.first_tasks()));
     split.lines = sheet_slots / second / together * together;
@@ -76,6 +78,10 @@ int SheetSplit::room(Device device) const {
   return lag(device) + 1 + static_cast<int>(0.9 * resident_items(*this, device));
 }
 
+int cufft_group_items(const FilterSetup& setup) {
+  return std::max(cufft_items_bytes / (item_spectra * 4) / setup.width(), 1);
+}
+
 int long_group_streams(const FilterSetup& setup) {
   const int fitting = cufft_group_bytes / 4 / setup.width();
   int streams = std::clamp(fitting, std::min(setup.streams(), 2), setup.streams());
@@ -86,6 +92,10 @@ int long_group_streams(const FilterSetup& setup) {
 GpuChoice GpuChoice::of(const FilterSetup& setup, Device device) {
   const FilterBank::Options& bank = setup.bank;
   const std::int64_t shared_bytes = gpu_info(device).shared_bytes;
+  if (bank.channels >= shortest_long_spectrum && !setup.quantised) {
+    return {GpuWay::long_spectra,
+            "cuFFT, a spectrum at a time, because so many channels fit no fused kernel"};
+  }
   std::string slower =
       "the larger serves only some powers of two from 1024 channels, for integers and an even "
       "number of taps";
@@ -93,10 +103,6 @@ GpuChoice GpuChoice::of(const FilterSetup& setup, Device device) {
     if (shared_bytes >= fused_shared_bytes) return {GpuWay::fused, "fused, in the larger form"};
     slower = concat("the card has ", shared_bytes >> 10,
                     " KiB of shared memory and the larger takes ", fused_shared_bytes >> 10);
-  }
-  if (bank.channels >= shortest_long_spectrum && !setup.quantised) {
-    return {GpuWay::long_spectra,
-            "cuFFT, a spectrum at a time, because so many channels fit no fused kernel"};
   }
   if (size_of(bank.dtype) > (setup.is_real() ? 4 : 8)) {
     return {GpuWay::cufft, "cuFFT in three passes, because no fused kernel reads double precision"};
@@ -146,7 +152,7 @@ std::int64_t FilterSetup::scratch_bytes(Device device) const {
     case GpuWay::long_spectra:
       return common + (2 * spectrum_bytes * long_group_streams(*this));
     default:
-      return common + std::max<std::int64_t>(cufft_group_bytes, batch_bytes);
+      return common + (cufft_group_items(*this) * spectrum_bytes * item_spectra);
   }
 }
 

@@ -13,7 +13,7 @@ namespace fringe::fengine {
 inline constexpr int item_spectra = 2 * batch_frames;
 
 inline constexpr int fused_points = 1024;
-inline constexpr int fused_most_parts = 32;
+inline constexpr int fused_most_parts = 64;
 inline constexpr int fused_most_taps = 16;
 inline constexpr int fused_most_complex_planes = 4;
 /// A thread's registers hold 32 coefficients.
@@ -26,6 +26,8 @@ inline constexpr int fused_group_rounds = 16;
 
 inline constexpr int sheet_slots = 512;
 inline constexpr int sheet_shared_bytes = 74 << 10;
+/// The thread blocks on one multiprocessor. Floats need more registers.
+constexpr int sheet_blocks_each(int part_bytes) { return part_bytes < 4 ? 3 : 2; }
 
 /// What cuFFT transforms at a time. It stays in the L2 cache.
 inline constexpr int cufft_group_bytes = 20 << 20;
@@ -36,6 +38,7 @@ struct SheetSplit {
   int second_points = 1;  ///< N2.
   int run = 1;            ///< The n2 that one task of the first half takes.
   int lines = 1;          ///< That one task of the second half takes.
+  int blocks_each = 1;    ///< On a multiprocessor.
 
   /// Empty if the length has a large prime factor, or is too short or too long.
   static std::optional<SheetSplit> of(const FilterSetup& setup);
@@ -51,6 +54,9 @@ struct SheetSplit {
   [[nodiscard]] int room(Device device) const;
 };
 
+/// The items that filter_cufft.cu takes together. They are the same for every gulp, because
+/// another plan of cuFFT's might round differently.
+int cufft_group_items(const FilterSetup& setup);
 /// The streams of one spectrum that filter_long.cu takes together.
 int long_group_streams(const FilterSetup& setup);
 

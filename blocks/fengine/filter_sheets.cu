@@ -17,9 +17,6 @@ namespace {
 
 constexpr int threads = sheet_slots / 2;
 constexpr int most_items = 16;
-// On a multiprocessor. Floats need more registers.
-template <class Part>
-constexpr int blocks_each = sizeof(Part) < 4 ? 3 : 2;
 
 struct Shared {
   Unit units[most_items][2];
@@ -31,7 +28,7 @@ static_assert(sizeof(Shared) + (sheet_slots * Spectra::slot_bytes) <= sheet_shar
 struct Work {
   const std::byte* rows;
   std::int64_t row_bytes;
-  Filter filter;
+  ColumnFilter<int> filter;
   bool real;
   int part_bytes;
   Items items;
@@ -90,7 +87,7 @@ __device__ __forceinline__ void finish_items(const Work& work, const Finish& fin
 }
 
 template <class Part>
-__global__ void __launch_bounds__(threads, blocks_each<Part>)
+__global__ void __launch_bounds__(threads, sheet_blocks_each(sizeof(Part)))
     whole_kernel(const __grid_constant__ Work work, const __grid_constant__ Finish finish) {
   Shared& shared = shared_memory();
   const int first_item = blockIdx.x * work.split.lines;
@@ -104,7 +101,7 @@ __global__ void __launch_bounds__(threads, blocks_each<Part>)
       const Unit& unit = shared.units[item][batch];
       const auto* row = reinterpret_cast<const Part*>(unit.samples);
       work.filter.run(row, index - (item * width), 1,
-                      &sheet_of(shared).slot(index / 2)->re + (index % 2), 0);
+                      &sheet_of(shared).slot(index / 2)->re + (index % 2), 2, 0);
     }
   });
 }
@@ -137,7 +134,8 @@ __device__ __forceinline__ void start_item(const Work& work, int index, int task
 #pragma unroll 1
   for (unsigned i = threadIdx.x; i < 2 * slots; i += threads) {
     const int column = i + (2 * (n2 + (i / (2 * split.run) * (split.second_points - split.run))));
-    work.filter.run(row, column, 2, &sheet.slot(i / 2)->re + (i % 2), 2 * slots * Spectra::pitch);
+    work.filter.run(row, column, 2, &sheet.slot(i / 2)->re + (i % 2), 2,
+                    2 * slots * Spectra::pitch);
   }
   sheet.transform(work.first);
   if (index >= work.room)
@@ -150,7 +148,7 @@ __device__ __forceinline__ void start_item(const Work& work, int index, int task
 }
 
 template <class Part>
-__global__ void __launch_bounds__(threads, blocks_each<Part>)
+__global__ void __launch_bounds__(threads, sheet_blocks_each(sizeof(Part)))
     halves_kernel(const __grid_constant__ Work work, const __grid_constant__ Finish finish) {
   Shared& shared = shared_memory();
   if (threadIdx.x == 0) shared.ticket = atomicAdd(work.counts, 1);
@@ -182,19 +180,6 @@ Kernel kernel_for(const FilterSetup& setup, bool halves) {
   if (setup.part_bytes() == 2)
     return halves ? halves_kernel<std::int16_t> : whole_kernel<std::int16_t>;
   return halves ? halves_kernel<float> : whole_kernel<float>;
-}
-
-// Halved for untangle().
-std::vector<float4> weight_table(const FilterSetup& setup, const Filter& filter) {
-  std::vector<float> h = setup.coefficients(setup.is_real() ? 0.5 : 1);
-  const std::size_t width = filter.width;
-  h.resize(round_up(filter.taps, std::max(filter.group(), 4)) * width);
-  std::vector<float4> table(h.size() / 4);
-  for (std::size_t i = 0; i < table.size(); ++i) {
-    const float* first = &h[(i / width * 4 * width) + (i % width)];
-    table[i] = {first[0], first[width], first[2 * width], first[3 * width]};
-  }
-  return table;
 }
 
 // The residue of each line of the second half, with opposite ones side by side; -1 for none.
@@ -259,7 +244,7 @@ class SheetEngine : public FilterEngine {
               .items = {1, 1, 1},
               .split = split},
         gatherer_(executor, setup, chunk_, work_.filter.group()),
-        weights_(executor, weight_table(setup, work_.filter)),
+        weights_(executor, work_.filter.weight_table(setup)),
         bins_(executor, bin_table(setup, split)),
         second_(executor, {.points = split.second_points,
                            .lines = split.lines,

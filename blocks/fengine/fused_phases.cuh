@@ -11,6 +11,8 @@
 
 #include <cuda_pipeline.h>
 
+#include <algorithm>
+
 #include "blocks/fengine/item_finish.cuh"
 #include "blocks/kit/gpu/warp_fft.cuh"
 
@@ -53,16 +55,17 @@ template <class Sample, int Parts, int Taps>
 __device__ __forceinline__ void fetch_samples(Shared& shared, const std::byte* first_row,
                                               int part) {
   constexpr int sample_rows = batch_frames + Taps - 1;
-  constexpr int row_threads = columns / 16;
+  constexpr int piece = std::min<int>(16, points / Parts / 2 * sizeof(Sample));
+  constexpr int row_threads = columns / piece;
   constexpr int rows_at_once = threads / row_threads;
-  const int l = threadIdx.x % row_threads * 16;
+  const int l = threadIdx.x % row_threads * piece;
   const int row = threadIdx.x / row_threads;
   const Sample* from = reinterpret_cast<const Sample*>(first_row) + (row * Parts * columns) +
                        column_of(Parts, part, l / sizeof(Sample));
 #pragma unroll
   for (int i = 0; i < sample_rows; i += rows_at_once) {
     if (i + rows_at_once <= sample_rows || i + row < sample_rows) {
-      __pipeline_memcpy_async(&shared.samples[i + row][l], from + (i * Parts * columns), 16);
+      __pipeline_memcpy_async(&shared.samples[i + row][l], from + (i * Parts * columns), piece);
     }
   }
   __pipeline_commit();
@@ -174,38 +177,65 @@ class RealFilter {
   Weights<Taps> weights_;
 };
 
+/// A choice between values, not between their addresses, so that both stay in registers.
+__device__ __forceinline__ Cf pick(bool first, Cf a, Cf b) {
+  return {first ? a.re : b.re, first ? a.im : b.im};
+}
+
 /// Transforms a part over n1, and writes its share of each plane. `planes` is
 /// [plane][spectrum][n2], and the shared twiddles are [r][place in the part].
+///
+/// The registers hold 32 points. So with 64 parts two lanes share a column: one makes the even r,
+/// and the other the odd ones. Each still has the mirror images of its own.
 template <int Parts>
 __device__ __forceinline__ void split_into_planes(const Shared& shared, int part, Cf* planes) {
   constexpr int run = points / Parts;
+  constexpr int lanes = Parts > 32 ? 2 : 1;
+  constexpr int held = Parts / lanes;
   const int spectrum = threadIdx.x / 32;
+  unsigned lane = threadIdx.x % 32;
+  // Else the compiler would choose each lane's roots before the first round, and spill them.
+  if (lanes == 2) asm volatile("mov.u32 %0, %%laneid;" : "=r"(lane));
+  const bool odd = lanes == 2 && lane >= run;
   const auto* filtered = reinterpret_cast<const float*>(shared.spectra[spectrum]);
   Cf* out = planes + (spectrum * points);
 #pragma unroll(Parts < 16 ? 16 / Parts : 1)
   for (int step = 0; step < run; step += 32) {
-    const int i = step + (threadIdx.x % 32);
+    const int i = step + (lane % (32 / lanes));
     const int n2 = n2_of(Parts, part, i);
-    Cf z[Parts];
+    const auto point = [&](int p) {
+      return Cf{filtered[(2 * p * run) + i], filtered[(((2 * p) + 1) * run) + i]};
+    };
+    Cf z[held];
 #pragma unroll
-    for (int p = 0; p < Parts; ++p) {
-      z[p] = {filtered[(2 * p * run) + i], filtered[(((2 * p) + 1) * run) + i]};
+    for (int p = 0; p < held; ++p) {
+      z[p] = point(p);
+      if constexpr (lanes == 2) {
+        z[p] = z[p] + (point(p + held) * (odd ? -1.0F : 1.0F));
+        if (odd) z[p] = z[p] * unit_root<Parts>(p);
+      }
     }
     register_fft(z);
-    reinterpret_cast<float*>(out)[n2] = z[0].re;
-    reinterpret_cast<float*>(out)[n2 + points] = z[0].im;
     Cf* column = out + n2;
-    const auto store = [&](int r) {
-      column[r * batch_frames * points] = z[r] * shared.twiddles[(r * run) + i];
+    const auto store = [&](int r, Cf value) {
+      column[r * batch_frames * points] = value * shared.twiddles[(r * run) + i];
     };
-#pragma unroll
-    for (int r = 1; r < Parts / 2; ++r) {
-      untangle(z[r], z[Parts - r], unit_root<2 * Parts>(r));
-      store(r);
-      store(Parts - r);
+    if (!odd) {
+      reinterpret_cast<float*>(out)[n2] = z[0].re;
+      reinterpret_cast<float*>(out)[n2 + points] = z[0].im;
     }
-    z[Parts / 2] = {2 * z[Parts / 2].re, -2 * z[Parts / 2].im};
-    store(Parts / 2);
+#pragma unroll
+    for (int q = 0; q < held / 2; ++q) {
+      if (q == 0 && !odd) continue;
+      const int r = (lanes * q) + (odd ? 1 : 0);
+      Cf low = z[q];
+      Cf high = pick(odd, z[held - 1 - q], z[(held - q) % held]);
+      untangle(low, high,
+               pick(odd, unit_root<2 * Parts>((lanes * q) + 1), unit_root<2 * Parts>(lanes * q)));
+      store(r, low);
+      store(Parts - r, high);
+    }
+    if (!odd) store(Parts / 2, {2 * z[held / 2].re, -2 * z[held / 2].im});
   }
 }
 

@@ -10,6 +10,7 @@
 #include <bit>
 
 #include "blocks/fengine/filter_gpu.cuh"
+#include "blocks/fengine/whole_levels.h"
 #include "fringe/cuda.cuh"
 
 namespace fringe::fengine {
@@ -176,6 +177,23 @@ __global__ void __launch_bounds__(threads) gather_kernel(const __grid_constant__
   tile.store(shifts);
 }
 
+// Calls `work` with an integer or pair of the size of a sample.
+template <class Work>
+void with_sample_size(DType type, const Work& work) {
+  switch (size_of(type)) {
+    case 1:
+      return work(std::uint8_t{});
+    case 2:
+      return work(std::uint16_t{});
+    case 4:
+      return work(std::uint32_t{});
+    case 8:
+      return work(std::uint64_t{});
+    default:
+      return work(Complex<std::uint64_t>{});
+  }
+}
+
 }  // namespace
 
 Gatherer::Gatherer(const Executor& executor, const FilterSetup& setup, std::int64_t spectra,
@@ -186,10 +204,11 @@ Gatherer::Gatherer(const Executor& executor, const FilterSetup& setup, std::int6
       row_bytes_(round_up(setup.bank.samples(spectra) * size_of(setup.bank.dtype), 32)),
       memory_(executor, (setup.streams() * row_bytes_) + (2 * slack_bytes_)) {
   if (!setup.packing || setup.packing->levels.empty()) return;
-  const std::vector<float>& levels = setup.packing->levels;
+  std::vector<float>& levels = setup_.packing->levels;
+  if (const auto whole = WholeLevels::of(setup)) levels = whole->levels;
   const auto uneven = [&](float low, float high) { return high - low != levels[1] - levels[0]; };
   if (!is_integer(setup.bank.dtype) || std::ranges::adjacent_find(levels, uneven) != levels.end()) {
-    levels_ = {executor, std::span(levels)};
+    levels_ = {executor, std::span<const float>(levels)};
   }
 }
 

@@ -172,8 +172,8 @@ Kernel kernel_for(int part_bytes, bool listed, int bits) {
                   : kernel_for<std::int8_t, false, 1, 2, 4, 8>(bits);
   }
   if (part_bytes == 2) {
-    return listed ? kernel_for<std::int16_t, true>(bits)
-                  : kernel_for<std::int16_t, false, 8, 10, 12, 16>(bits);
+    return listed ? kernel_for<std::int16_t, true, 2>(bits)
+                  : kernel_for<std::int16_t, false, 4, 8, 10, 12, 16>(bits);
   }
   return listed ? kernel_for<float, true, 2, 4, 8>(bits) : kernel_for<float, false>(bits);
 }

@@ -3,6 +3,7 @@
 // finish empties it, a thread for each channel.
 #pragma once
 
+#include "blocks/fengine/column_filter.cuh"
 #include "blocks/fengine/item_finish.cuh"
 #include "blocks/kit/gpu/sheet_fft.cuh"
 
@@ -10,78 +11,6 @@ namespace fringe::fengine::sheets {
 
 /// The gap puts the slots of neighbouring threads on different banks.
 using Spectra = Sheet<batch_frames, batch_frames + 2>;
-
-struct Filter {
-  const float4* weights;  ///< [four taps][column], with zeros up to a whole group of taps.
-  int width;
-  int taps;
-
-  /// The taps that a thread holds at a time.
-  [[nodiscard]] __host__ __device__ int group() const {
-    if (taps == 1) return 1;
-    return taps <= 4 ? 4 : (taps <= 8 ? 8 : 16);
-  }
-
-  /// Filters one real column for `batches` batches. The sums of each go to every second float from
-  /// `sums`, and those of the next batch `batch_pitch` floats further on.
-  template <class Part>
-  __device__ __forceinline__ void run(const Part* row, int column, int batches, float* sums,
-                                      int batch_pitch) const {
-    if (group() == 1) return run<1>(row + column, weights + column, batches, sums, batch_pitch);
-    if (group() == 4) return run<4>(row + column, weights + column, batches, sums, batch_pitch);
-    if (group() == 8) return run<8>(row + column, weights + column, batches, sums, batch_pitch);
-    run<16>(row + column, weights + column, batches, sums, batch_pitch);
-  }
-
- private:
-  // Rows past the last are read too, but they reach only spectra and taps that are not used.
-  template <int Group, class Part>
-  __device__ __forceinline__ void run(const Part* samples, const float4* own, int batches,
-                                      float* sums, int batch_pitch) const {
-    const auto sample = [&](int row) {
-      if constexpr (std::is_integral_v<Part>) {
-        return whole_to_float(__ldg(samples + (row * width)));
-      } else {
-        return __ldg(samples + (row * width));
-      }
-    };
-#pragma unroll 1
-    for (int first = 0; first < (Group == 16 ? taps : 1); first += Group) {
-      float h[Group + 3];
-#pragma unroll
-      for (int tap = 0; tap < Group; tap += 4) {
-        const float4 four = __ldg(own + ((first + tap) / 4 * width));
-        h[tap] = four.x;
-        h[tap + 1] = four.y;
-        h[tap + 2] = four.z;
-        h[tap + 3] = four.w;
-      }
-      float x[batch_frames + Group - 1];
-#pragma unroll
-      for (int row = 0; row + 1 < Group; ++row) x[row + batch_frames] = sample(first + row);
-#pragma unroll
-      for (int batch = 0; batch < 2; ++batch) {
-        if (batch == batches) break;
-#pragma unroll
-        for (int row = 0; row + 1 < Group; ++row) x[row] = x[row + batch_frames];
-#pragma unroll
-        for (int row = Group - 1; row < batch_frames + Group - 1; ++row)
-          x[row] = sample(first + (batch * batch_frames) + row);
-        float* to = sums + (batch * batch_pitch);
-#pragma unroll
-        for (int j = 0; j < batch_frames; ++j) {
-          float sum = Group == 16 && first > 0 ? to[2 * j] : 0;
-#pragma unroll
-          for (int tap = 0; tap < Group; ++tap) {
-            // A zero weight would not silence a sample that is not a number.
-            if (std::is_integral_v<Part> || first + tap < taps) sum = fmaf(h[tap], x[j + tap], sum);
-          }
-          to[2 * j] = sum;
-        }
-      }
-    }
-  }
-};
 
 /// What a slot holds once its sheet is transformed.
 struct __align__(16) Bin {

@@ -50,6 +50,8 @@ inline Recording voltages(const Stream& stream, unsigned seed = 1) {
     fill(std::int8_t{}, [&] { return noise(100); });
   } else if (stream.dtype == DType::i16 || stream.dtype == DType::ci16) {
     fill(std::int16_t{}, [&] { return noise(3000); });
+  } else if (stream.dtype == DType::f64 || stream.dtype == DType::cf64) {
+    fill(double{}, [&] { return noise(1000) / 64.0; });
   } else {
     fill(float{}, [&] { return noise(1000) / 64.0; });
   }

@@ -22,14 +22,16 @@ std::string f_engine(int channels, int taps, const char* quantize = ", quantize:
 }
 
 // The correlator makes the filter bank write tiles.
-void expect_fused(DType dtype, int channels, int taps, Sideband sideband = Sideband::upper,
-                  const char* path = "channelize: fused") {
+void expect_bank(const char* path, DType dtype, int channels, int taps, Sideband sideband) {
   const std::int64_t frames = (is_complex(dtype) ? 1 : 2) * channels * (taps + 75);
   const Stream stream{dtype, frames, 0, channels > 1024 ? 1 : 3, {}, sideband};
   expect_path(path, f_engine(channels, taps), stream);
-  expect_path("channelize: fused", concat("[", f_engine(channels, taps), ", {block: correlate}]"),
-              stream, 2e-2);
+  expect_path(path, concat("[", f_engine(channels, taps), ", {block: correlate}]"), stream, 2e-2);
   expect_path("channelize: ", f_engine(channels, taps, ""), stream);
+}
+
+void expect_fused(DType dtype, int channels, int taps, Sideband sideband = Sideband::upper) {
+  expect_bank("channelize: fused", dtype, channels, taps, sideband);
 }
 
 TEST_P(Paths, FilterBankOfFewChannels) {
@@ -55,8 +57,7 @@ TEST_P(Paths, FilterBankOfVeryManyChannels) {
 // Other cards have too little shared memory for it.
 void expect_larger_form(DType dtype, int channels, int taps, Sideband sideband = Sideband::upper) {
   const bool fits = gpu_info(Device::gpu()).shared_bytes >= 214 << 10;
-  expect_fused(dtype, channels, taps, sideband,
-               fits ? "in the larger form" : "in the smaller form");
+  expect_bank(fits ? "in the larger form" : "in the smaller form", dtype, channels, taps, sideband);
 }
 
 TEST_P(Paths, FilterBankOfComplexSamples) {
@@ -75,6 +76,14 @@ TEST_P(Paths, FilterBankOfSixteenBits) {
   expect_larger_form(DType::i16, 1024, 16);
   expect_larger_form(DType::i16, 1024, 4, Sideband::lower);
   expect_larger_form(DType::i16, 4096, 14);
+}
+
+TEST_P(Paths, FilterBankOf65536Channels) {
+  const bool fits = gpu_info(Device::gpu()).shared_bytes >= 214 << 10;
+  for (const auto& [dtype, taps] : {std::pair{DType::i8, 16}, {DType::i16, 2}}) {
+    expect_path(fits ? "in the larger form" : "channelize: ", f_engine(65536, taps),
+                {dtype, 131072 * (taps + 35), 0, 1});
+  }
 }
 
 TEST_P(Paths, FilterBankOfASpectrometer) {
@@ -101,19 +110,35 @@ TEST_P(Paths, FilterBankWithin99KiB) {
 }
 
 TEST_P(Paths, FilterBankSaysWhyItIsNotFused) {
-  expect_path("no prime factor above 7", f_engine(110, 4), {DType::i8, 220 * 50, 0, 2});
+  const char* path = "no prime factor above 7";
+  expect_bank(path, DType::i8, 110, 4, Sideband::upper);
+  expect_bank(path, DType::i16, 1009, 19, Sideband::lower);
+  expect_bank(path, DType::ci8, 33, 1, Sideband::lower);
+  expect_bank(path, DType::f32, 3, 6, Sideband::upper);
+  expect_bank("double precision", DType::cf64, 16, 8, Sideband::upper);
 }
 
 TEST_P(Paths, PackedSamplesReachTheFilterBank) {
-  for (const char* codes : {"bits: 10", "bits: 2, encoding: symmetric",
-                            "bits: 12, bit_order: lsb_first", "bits: 1", "bits: 4, complex: true",
-                            "bits: 3, encoding: offset", "bits: 2, levels: [-3.3, -1, 1, 3.3]"}) {
+  for (const char* codes :
+       {"bits: 10", "bits: 2, encoding: symmetric", "bits: 12, bit_order: lsb_first", "bits: 1",
+        "bits: 4, complex: true", "bits: 3, encoding: offset",
+        "bits: 2, levels: [-3.3, -1, 1, 3.3]", "bits: 2, levels: [-3.316505, -1, 1, 3.316505]",
+        "bits: 2, complex: true, levels: [-1.5, -0.5, 0.5, 1.5]",
+        "bits: 2, levels: [-2.7182818, -0.5772157, 1.4142135, 3.1415927]"}) {
     for (const int channels : {96, 1024}) {
       expect_path("unpack: joined with channelize",
                   concat("[{block: unpack, ", codes, "}, ", f_engine(channels, 4), "]"),
                   {DType::i8, channels * 120, 0, 2});
     }
   }
+}
+
+TEST_P(Paths, FilterBankReadsVdifsLevelsAsIntegers) {
+  const bool fits = gpu_info(Device::gpu()).shared_bytes >= 214 << 10;
+  expect_path(fits ? "in the larger form" : "in the smaller form",
+              concat("[{block: unpack, bits: 2, levels: [-3.316505, -1, 1, 3.316505]}, ",
+                     f_engine(1024, 4, ""), "]"),
+              {DType::i8, 1024 * 40, 0, 2}, 1e-5);
 }
 
 // PTX has no wgmma.
