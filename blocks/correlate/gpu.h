@@ -7,6 +7,10 @@
 
 namespace fringe::correlate {
 
+namespace wgmma {
+class JobList;
+}
+
 /// Takes the tiles' rows as one real matrix X, and combines the upper triangle of X times its
 /// transpose into visibilities.
 class MatrixKernel {
@@ -35,12 +39,14 @@ class NibbleKernel {
 /// Its products are 256 times too large, so that no more frames fit 32 bits.
 inline constexpr std::int64_t most_nibble_frames = 1 << 16;
 
-std::unique_ptr<NibbleKernel> make_nibble_kernel(const Executor& executor, const Options& options,
+/// Hopper's kernels share one list of jobs, which must outlast them.
+std::unique_ptr<NibbleKernel> make_nibble_kernel(const Executor& executor,
+                                                 const wgmma::JobList& list, const Options& options,
                                                  Shape shape);
 
 /// For parts of one or two bytes.
-std::unique_ptr<MatrixKernel> make_wgmma_kernel(const Executor& executor, Triangle triangle,
-                                                Tiles tiles);
+std::unique_ptr<MatrixKernel> make_wgmma_kernel(const Executor& executor,
+                                                const wgmma::JobList& list, Tiles tiles);
 /// For Ampere and later. Parts of four bytes are multiplied without the tensor cores.
 std::unique_ptr<MatrixKernel> make_mma_kernel(const Executor& executor, Triangle triangle,
                                               Tiles tiles);

@@ -3,6 +3,7 @@
 // Hopper, plain 4-bit samples need no tiles.
 #include "blocks/correlate/gpu.h"
 #include "blocks/correlate/sums.h"
+#include "blocks/correlate/wgmma_jobs.cuh"
 #include "blocks/kit/gpu/running_sum.cuh"
 
 namespace fringe::correlate {
@@ -21,10 +22,13 @@ class GpuEngine : public Engine {
                         "; give it 'device: cpu'");
     }
     const GpuChoice choice = GpuChoice::of(executor.device(), options);
-    const auto make = choice.kernel == GpuChoice::Kernel::mma ? make_mma_kernel : make_wgmma_kernel;
-    kernel_ = make(executor, shape.samples, tiles_);
+    if (choice.kernel == GpuChoice::Kernel::mma) {
+      kernel_ = make_mma_kernel(executor, shape.samples, tiles_);
+    } else {
+      kernel_ = make_wgmma_kernel(executor, jobs_.emplace(executor, shape.samples, tiles_), tiles_);
+    }
     if (choice.kernel == GpuChoice::Kernel::nibbles)
-      nibbles_ = make_nibble_kernel(executor, options, shape);
+      nibbles_ = make_nibble_kernel(executor, *jobs_, options, shape);
     if (choice.stages) writer();
   }
 
@@ -72,6 +76,7 @@ class GpuEngine : public Engine {
   TileWriter::Options tiling_;
   Tiles tiles_;
   std::optional<TileWriter> writer_;
+  std::optional<wgmma::JobList> jobs_;
   std::unique_ptr<MatrixKernel> kernel_;
   std::unique_ptr<NibbleKernel> nibbles_;
 };

@@ -39,6 +39,7 @@ std::vector<Job> jobs_of_two_bundles(int rows) {
 
 JobList::JobList(const Executor& executor, Triangle triangle, Tiles tiles)
     : triangle_(triangle),
+      tile_rows_(tiles.channels * tiles.rows()),
       bundle_channels_(std::max<int>(1, job_rows / tiles.rows())),
       tickets_(executor, 1) {
   const std::vector<Job> jobs = jobs_of_two_bundles(static_cast<int>(tiles.rows()));

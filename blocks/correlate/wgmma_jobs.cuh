@@ -97,6 +97,8 @@ class JobList {
  public:
   JobList(const Executor& executor, Triangle triangle, Tiles tiles);
 
+  /// Of one tile, over all channels.
+  [[nodiscard]] std::int64_t tile_rows() const { return tile_rows_; }
   [[nodiscard]] std::int64_t slice_jobs() const { return slice_jobs_; }
   [[nodiscard]] Jobs jobs(int tiles, const Target& target) const {
     return {{triangle_, target},
@@ -110,6 +112,7 @@ class JobList {
 
  private:
   Triangle triangle_;
+  std::int64_t tile_rows_;
   int bundle_channels_;
   Buffer<Job> list_;
   Buffer<unsigned> tickets_;

@@ -159,52 +159,29 @@ __global__ __launch_bounds__(threads, 1) void wgmma_kernel(const __grid_constant
 #endif
 }
 
-class WgmmaKernel : public MatrixKernel, public TilingKernel {
+/// Starts one of the kernels, with as many clusters as the card holds.
+class Launcher {
  public:
-  WgmmaKernel(const Executor& executor, Triangle triangle, Tiles tiles, bool makes_tiles = false)
-      : executor_(executor),
-        triangle_(triangle),
-        tile_rows_(tiles.channels * tiles.rows()),
-        kernel_(tiles.part_bytes == 1 ? wgmma_kernel<int> : wgmma_kernel<float>),
-        list_(executor, triangle, tiles) {
-    if (makes_tiles) {
-      kernel_ = wgmma_kernel<int, true>;
-      counts_ = {executor, Tiling::first_counts + triangle.channels};
-    }
+  Launcher(const Executor& executor, const JobList& list, void (*kernel)(Launch),
+           std::size_t used_bytes)
+      : list_(list), kernel_(kernel) {
     check_cuda(
         cudaFuncSetAttribute(kernel_, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_bytes),
         "give the correlator its shared memory");
     cluster_.id = cudaLaunchAttributeClusterDimension;
     cluster_.val.clusterDim = {cluster_blocks, 1, 1};
-    config_ = {
-        cluster_blocks,    threads,   shared_bytes - (makes_tiles ? 0 : sizeof(Shared::samples)),
-        executor.stream(), &cluster_, 1};
+    config_ = {cluster_blocks, threads, used_bytes, executor.stream(), &cluster_, 1};
     check_cuda(cudaOccupancyMaxActiveClusters(&clusters_, kernel_, &config_),
                "count the correlator's clusters");
   }
+  Launcher(const Launcher&) = delete;
+  Launcher& operator=(const Launcher&) = delete;
 
-  [[nodiscard]] int slices() const override {
-    return std::max<int>(1, clusters_ / list_.slice_jobs());
-  }
+  [[nodiscard]] int clusters() const { return clusters_; }
 
-  void launch(const PassTiles& tiles, const Target& target) override { run(tiles, target, {}); }
-
-  void launch(const Nibbles& nibbles, const PassTiles& tiles, const Target& target) override {
-    const auto tile_boxes = static_cast<unsigned>(ceil_div(triangle_.inputs(), box_inputs));
-    const unsigned channel_boxes = tile_boxes * tiles.count();
-    // Jobs go through the channels two at a time.
-    const auto ahead = static_cast<unsigned>(
-        1 + ceil_div(2 * clusters_ * cluster_blocks * turning_warps, channel_boxes));
-    executor_.zero(counts_.data(), counts_.bytes());
-    run(tiles, target,
-        {nibbles, const_cast<std::byte*>(tiles.staged), triangle_.channels, triangle_.inputs(),
-         tile_boxes, channel_boxes, ahead, counts_.data()});
-  }
-
- private:
   void run(const PassTiles& tiles, const Target& target, const Tiling& tiling) {
     const auto rows_of = [&](const std::byte* data, int count) {
-      return describe_matrix(data, count * tile_rows_, Tiles::row_bytes, Tiles::row_bytes);
+      return describe_matrix(data, count * list_.tile_rows(), Tiles::row_bytes, Tiles::row_bytes);
     };
     const Launch launch = {rows_of(tiles.in_place, tiles.in_place_count),
                            rows_of(tiles.staged, tiles.staged_count), tiles,
@@ -213,28 +190,69 @@ class WgmmaKernel : public MatrixKernel, public TilingKernel {
     check_cuda(cudaLaunchKernelEx(&config_, kernel_, launch), "launch the correlator");
   }
 
-  const Executor& executor_;
-  Triangle triangle_;
-  std::int64_t tile_rows_;
+ private:
+  const JobList& list_;
   void (*kernel_)(Launch);
-  JobList list_;
-  Buffer<unsigned> counts_;
   cudaLaunchAttribute cluster_ = {};
   cudaLaunchConfig_t config_ = {};
   int clusters_ = 0;
 };
 
+class WgmmaKernel : public MatrixKernel {
+ public:
+  WgmmaKernel(const Executor& executor, const JobList& list, Tiles tiles)
+      : launcher_(executor, list, tiles.part_bytes == 1 ? wgmma_kernel<int> : wgmma_kernel<float>,
+                  shared_bytes - sizeof(Shared::samples)),
+        slices_(std::max<int>(1, launcher_.clusters() / list.slice_jobs())) {}
+
+  [[nodiscard]] int slices() const override { return slices_; }
+  void launch(const PassTiles& tiles, const Target& target) override {
+    launcher_.run(tiles, target, {});
+  }
+
+ private:
+  Launcher launcher_;
+  int slices_;
+};
+
+class WgmmaTiling : public TilingKernel {
+ public:
+  WgmmaTiling(const Executor& executor, const JobList& list, Triangle triangle)
+      : executor_(executor),
+        triangle_(triangle),
+        launcher_(executor, list, wgmma_kernel<int, true>, shared_bytes),
+        counts_(executor, Tiling::first_counts + triangle.channels) {}
+
+  void launch(const Nibbles& nibbles, std::byte* room, int tiles, Gate gate,
+              const Target& target) override {
+    const auto tile_boxes = static_cast<unsigned>(ceil_div(triangle_.inputs(), box_inputs));
+    const unsigned channel_boxes = tile_boxes * tiles;
+    // Jobs go through the channels two at a time.
+    const auto ahead = static_cast<unsigned>(
+        1 + ceil_div(2 * launcher_.clusters() * cluster_blocks * turning_warps, channel_boxes));
+    executor_.zero(counts_.data(), counts_.bytes());
+    launcher_.run({nullptr, 0, room, tiles, gate}, target,
+                  {nibbles, room, triangle_.channels, triangle_.inputs(), tile_boxes, channel_boxes,
+                   ahead, counts_.data()});
+  }
+
+ private:
+  const Executor& executor_;
+  Triangle triangle_;
+  Launcher launcher_;
+  Buffer<unsigned> counts_;
+};
+
 }  // namespace
 
-std::unique_ptr<MatrixKernel> make_wgmma_kernel(const Executor& executor, Triangle triangle,
+std::unique_ptr<MatrixKernel> make_wgmma_kernel(const Executor& executor, const JobList& list,
                                                 Tiles tiles) {
-  return std::make_unique<WgmmaKernel>(executor, triangle, tiles);
+  return std::make_unique<WgmmaKernel>(executor, list, tiles);
 }
 
 std::unique_ptr<TilingKernel> wgmma::make_tiling_kernel(const Executor& executor,
-                                                        Triangle triangle) {
-  return std::make_unique<WgmmaKernel>(executor, triangle,
-                                       Tiles{triangle.channels, triangle.inputs()}, true);
+                                                        const JobList& list, Triangle triangle) {
+  return std::make_unique<WgmmaTiling>(executor, list, triangle);
 }
 
 }  // namespace fringe::correlate

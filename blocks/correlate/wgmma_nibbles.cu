@@ -188,13 +188,13 @@ struct KeepUnflagged {
 
 class WgmmaNibbles : public NibbleKernel {
  public:
-  WgmmaNibbles(const Executor& executor, const Options& options, Shape shape)
+  WgmmaNibbles(const Executor& executor, const JobList& list, const Options& options, Shape shape)
       : stream_(executor.stream()),
         shape_(shape),
         units_(static_cast<int>(shape.samples.frame_elements() / unit_inputs)),
         blocks_(gpu_info(executor.device()).multiprocessors),
-        list_(executor, shape.samples, {shape.samples.channels, shape.samples.inputs()}) {
-    if (makes_own_tiles(options)) tiling_ = make_tiling_kernel(executor, shape.samples);
+        list_(list) {
+    if (makes_own_tiles(options)) tiling_ = make_tiling_kernel(executor, list, shape.samples);
     if (options.weight_axes)
       kept_ = {executor,
                (ceil_div(std::min(options.gulp, most_nibble_frames * blocks_), tile_frames) + 1) *
@@ -219,7 +219,7 @@ class WgmmaNibbles : public NibbleKernel {
         static_cast<const std::byte*>(voltages.data) + (voltages.first * frame_bytes);
     const Nibbles nibbles{describe_matrix(first, voltages.frames, frame_bytes, box_inputs), lead,
                           weights.complete() ? nullptr : kept_.data(), units_};
-    if (tiling_) return tiling_->launch(nibbles, {nullptr, 0, room, tiles, gate}, target);
+    if (tiling_) return tiling_->launch(nibbles, room, tiles, gate, target);
     const Launch launch{nibbles, list_.jobs(tiles, target), gate};
     nibble_kernel<<<std::min(blocks_, cluster_blocks * launch.jobs.total()), threads, shared_bytes,
                     stream_>>>(launch);
@@ -231,16 +231,16 @@ class WgmmaNibbles : public NibbleKernel {
   Shape shape_;
   int units_;
   unsigned blocks_;
-  JobList list_;
+  const JobList& list_;
   Buffer<unsigned> kept_;
   std::unique_ptr<TilingKernel> tiling_;
 };
 
 }  // namespace
 
-std::unique_ptr<NibbleKernel> make_nibble_kernel(const Executor& executor, const Options& options,
-                                                 Shape shape) {
-  return std::make_unique<WgmmaNibbles>(executor, options, shape);
+std::unique_ptr<NibbleKernel> make_nibble_kernel(const Executor& executor, const JobList& list,
+                                                 const Options& options, Shape shape) {
+  return std::make_unique<WgmmaNibbles>(executor, list, options, shape);
 }
 
 }  // namespace fringe::correlate

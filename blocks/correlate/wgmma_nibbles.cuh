@@ -60,10 +60,12 @@ __device__ __forceinline__ void turn_unit(const std::byte* box, unsigned unit, u
 class TilingKernel {
  public:
   virtual ~TilingKernel() = default;
-  /// `tiles` are all staged, and are what it writes.
-  virtual void launch(const Nibbles& nibbles, const PassTiles& tiles, const Target& target) = 0;
+  /// It writes the tiles to `room`.
+  virtual void launch(const Nibbles& nibbles, std::byte* room, int tiles, Gate gate,
+                      const Target& target) = 0;
 };
 
-std::unique_ptr<TilingKernel> make_tiling_kernel(const Executor& executor, Triangle triangle);
+std::unique_ptr<TilingKernel> make_tiling_kernel(const Executor& executor, const JobList& list,
+                                                 Triangle triangle);
 
 }  // namespace fringe::correlate::wgmma
