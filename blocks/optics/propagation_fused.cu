@@ -10,7 +10,7 @@
 #include <bit>
 
 #include "blocks/kit/gpu/register_fft.cuh"
-#include "blocks/optics/propagation_engine.h"
+#include "blocks/optics/propagation_passes.h"
 #include "fringe/cuda.cuh"
 
 namespace fringe::optics {
@@ -74,15 +74,7 @@ __device__ __forceinline__ void block_fft(Cf (&x)[held], const Cf* twiddles) {
   }
 }
 
-struct Pass {
-  const Cf* from;
-  Cf* to;
-  std::int64_t from_stride, to_stride;  // Between fields.
-  bool inverse;                         // Of the rows; for the columns it means the adjoint.
-  float factor;                         // For the rows' inverse.
-  const Cf* table;
-  int table_pitch;
-  bool add;
+struct Pass : FieldPass {
   const Cf* twiddles;
   int size;   // Of a line before it is padded.
   int pitch;  // Between pairs of rows in the tiles.
@@ -177,10 +169,8 @@ class Lines {
                "reserve shared memory");
   }
 
-  void run(Pass pass, std::int64_t fields) const {
-    pass.twiddles = twiddles_.data();
-    pass.size = size_;
-    pass.pitch = pitch_;
+  void run(const FieldPass& job, std::int64_t fields) const {
+    const Pass pass{job, twiddles_.data(), size_, pitch_};
     kernel_<<<dim3(pairs_, fields), points_ / 8, shared_bytes(points_), stream_>>>(pass);
     check_launch("the angular spectrum");
   }
@@ -203,25 +193,16 @@ class Lines {
 };
 
 // A stack of planes repeats each column's forward FFT, which costs less than storing it.
-class FusedSpectrum : public SpectrumEngine<float> {
+class FusedSpectrum : public PassSpectrum {
  public:
   FusedSpectrum(Executor& executor, const PropagationGrid& grid)
-      : SpectrumEngine(executor, grid, 1, std::int64_t{pitch_of(grid)} * grid.size[0] / 2),
+      : PassSpectrum(executor, grid, 1, std::int64_t{pitch_of(grid)} * grid.size[0] / 2),
         rows_(executor, grid, 1),
         columns_(executor, grid, 0) {}
 
  private:
-  void transform(const Cf* from, std::int64_t apart, Cf* to, std::int64_t count) override {
-    rows_.run({from, to, apart, stride_}, count);
-  }
-  void filter(const Filter& job, std::int64_t count) override {
-    columns_.run({job.from, job.to, stride_, stride_, job.conjugate, 1, job.table,
-                  static_cast<int>(table_.pitch()), job.add},
-                 count);
-  }
-  void transform_back(Cf* from, Cf* to, std::int64_t apart, float factor,
-                      std::int64_t count) override {
-    rows_.run({from, to, stride_, apart, true, factor}, count);
+  void run(int axis, const FieldPass& pass, std::int64_t fields) const override {
+    (axis == 1 ? rows_ : columns_).run(pass, fields);
   }
 
   Lines rows_, columns_;

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "blocks/kit/gpu/sheet_fft.cuh"
-#include "blocks/optics/propagation_engine.h"
+#include "blocks/optics/propagation_passes.h"
 #include "fringe/cuda.cuh"
 
 namespace fringe::optics {
@@ -15,16 +15,7 @@ namespace {
 constexpr int threads = 256;
 using Lines = Sheet<2>;
 
-struct Pass {
-  const Cf* from;
-  Cf* to;
-  std::int64_t from_stride, to_stride;  // Between fields.
-  bool inverse;                         // Of the rows; for the columns it means the adjoint.
-  float factor;                         // For the rows' inverse.
-  const Cf* table;
-  int table_pitch;
-  bool add;
-
+struct Pass : FieldPass {
   SheetStages stages;
   std::array<int, 2> size, points;
   int pitch;               // Between pairs of rows in the tiles.
@@ -124,10 +115,10 @@ int pitch_of(const PropagationGrid& grid) {
   return static_cast<int>(round_up(2 * grid.points[1], 64)) + 32;
 }
 
-class SheetSpectrum : public SpectrumEngine<float> {
+class SheetSpectrum : public PassSpectrum {
  public:
   SheetSpectrum(Executor& executor, const PropagationGrid& grid)
-      : SpectrumEngine(executor, grid, 1, pitch_of(grid) * ceil_div(grid.size[0], 2)),
+      : PassSpectrum(executor, grid, 1, pitch_of(grid) * ceil_div(grid.size[0], 2)),
         ffts_{SheetFft(executor, {grid.points[0]}), SheetFft(executor, {grid.points[1]})},
         column_bins_(executor, SheetFft::bins(grid.points[1])),
         row_places_(executor, places_of(SheetFft::bins(grid.points[0]))) {
@@ -139,29 +130,14 @@ class SheetSpectrum : public SpectrumEngine<float> {
   }
 
  private:
-  void transform(const Cf* from, std::int64_t apart, Cf* to, std::int64_t count) override {
-    run(1, {from, to, apart, stride_}, count);
-  }
-
-  void filter(const Filter& job, std::int64_t count) override {
-    run(0,
-        {job.from, job.to, stride_, stride_, job.conjugate, 1, job.table,
-         static_cast<int>(table_.pitch()), job.add},
-        count);
-  }
-
-  void transform_back(Cf* from, Cf* to, std::int64_t apart, float factor,
-                      std::int64_t count) override {
-    run(1, {from, to, stride_, apart, true, factor}, count);
-  }
-
-  void run(int axis, Pass pass, std::int64_t fields) const {
-    pass.stages = ffts_[axis].stages();
-    pass.size = grid_.size;
-    pass.points = grid_.points;
-    pass.pitch = pitch_of(grid_);
-    pass.column_bins = column_bins_.data();
-    pass.row_places = row_places_.data();
+  void run(int axis, const FieldPass& job, std::int64_t fields) const override {
+    const Pass pass{job,
+                    ffts_[axis].stages(),
+                    grid_.size,
+                    grid_.points,
+                    pitch_of(grid_),
+                    column_bins_.data(),
+                    row_places_.data()};
     const auto kernel = axis == 1 ? transform_rows : filter_columns;
     const dim3 blocks(ceil_div(axis == 1 ? grid_.size[0] : grid_.points[1], 2), fields);
     kernel<<<blocks, threads, grid_.points[axis] * Lines::slot_bytes, executor_.stream()>>>(pass);
