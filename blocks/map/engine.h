@@ -42,6 +42,7 @@ void evaluate_uniforms(const Program& program, std::span<const double> numbers,
 
 /// CUDA source for a kernel `map`. Its one argument is an array of 8-byte words: the number of
 /// frames, the output, each operand, each of Program::needed_uniforms(), and the validities.
+/// With `previous`, a second kernel `map_weighted` heeds those. It needs more registers.
 struct KernelSource {
   static constexpr int validity_words = 4;  ///< The weights, their cells and run, and `cell_of`.
   static constexpr int threads = 256;

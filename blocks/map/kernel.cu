@@ -46,10 +46,8 @@ class Kernel : public Engine {
     };
     if (load(false) != CUDA_SUCCESS) check_driver(load(true), "load");
     module_.reset(module);
-    check_driver(driver_function<decltype(cuModuleGetFunction)>("cuModuleGetFunction")(
-                     &function_, module, "map"),
-                 "find");
-    launch(1);  // With no frames: the first launch is the slow one.
+    plain_ = find("map");
+    weighted_ = program.previous >= 0 ? find("map_weighted") : plain_;
   }
 
   void run(const Batch& batch) override {
@@ -71,14 +69,24 @@ class Kernel : public Engine {
     (word++)->count = weights.run;
     (word++)->address = cell_of;
     const std::int64_t frames = program_.previous >= 0 ? 1 : batch.frames;
-    launch(ceil_div(frames * program_.elements(), source_.block_elements));
+    launch(weights.complete() ? plain_ : weighted_,
+           ceil_div(frames * program_.elements(), source_.block_elements));
   }
 
  private:
-  void launch(std::int64_t blocks) {
+  CUfunction find(const char* name) {
+    CUfunction function = nullptr;
+    check_driver(driver_function<decltype(cuModuleGetFunction)>("cuModuleGetFunction")(
+                     &function, module_.get(), name),
+                 "find");
+    launch(function, 1);  // With no frames: the first launch is the slow one.
+    return function;
+  }
+
+  void launch(CUfunction function, std::int64_t blocks) {
     void* arguments[] = {words_.data()};
-    check_driver(launch_(function_, blocks, 1, 1, KernelSource::threads, 1, 1, 0, stream_,
-                         arguments, nullptr),
+    check_driver(launch_(function, blocks, 1, 1, KernelSource::threads, 1, 1, 0, stream_, arguments,
+                         nullptr),
                  "launch");
   }
 
@@ -90,7 +98,8 @@ class Kernel : public Engine {
   std::vector<Word> words_;
   std::unique_ptr<CUmod_st, CUresult (*)(CUmodule)> module_{
       nullptr, driver_function<decltype(cuModuleUnload)>("cuModuleUnload")};
-  CUfunction function_ = nullptr;
+  CUfunction plain_ = nullptr;
+  CUfunction weighted_ = nullptr;
   decltype(cuLaunchKernel)* launch_ = driver_function<decltype(cuLaunchKernel)>("cuLaunchKernel");
 };
 

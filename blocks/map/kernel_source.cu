@@ -58,8 +58,8 @@ class Writer {
     out_ << preamble << "struct Arguments { Word word["
          << word + uniforms.size() + KernelSource::validity_words << "]; };\n"
          << "typedef " << element_type(program_.dtype) << " Result;\n"
-         << "extern \"C\" __global__ __launch_bounds__(" << KernelSource::threads
-         << ") void map(const Arguments arguments) {\n"
+         << "template <bool weighted> __device__ __forceinline__ void run(const Arguments& "
+            "arguments) {\n"
          << "constexpr u64 elements = " << program_.elements() << ";\n"
          << "constexpr int unroll = " << unroll_ << ", threads = " << KernelSource::threads << ";\n"
          << "const u64 frames = arguments.word[0].count;\n"
@@ -73,6 +73,8 @@ class Writer {
     }
     if (program_.previous >= 0) {
       write_feedback(word);
+      write_kernel("map", false);
+      write_kernel("map_weighted", true);
       return {out_.str()};
     }
     out_ << "const u64 first = (u64)blockIdx.x * (threads * unroll) + threadIdx.x;\n";
@@ -81,10 +83,16 @@ class Writer {
         "const u32 element = at % elements;\n",
         "");
     out_ << "}\n";
+    write_kernel("map", false);
     return {out_.str(), KernelSource::threads * unroll_};
   }
 
  private:
+  void write_kernel(const char* name, bool weighted) {
+    out_ << "extern \"C\" __global__ __launch_bounds__(" << KernelSource::threads << ") void "
+         << name << "(const Arguments arguments) { run<" << weighted << ">(arguments); }\n";
+  }
+
   // A thread follows one element through all the frames, with its last value in registers.
   void write_feedback(std::size_t validities) {
     out_ << "const u32 element = blockIdx.x * threads + threadIdx.x;\n"
@@ -93,10 +101,10 @@ class Writer {
          << "].address + element;\nResult previous = *state;\n"
          << "const Word* const valid = arguments.word + " << validities << ";\n"
          << "const f32* weights = (const f32*)valid[0].address;\n"
-         << "if (weights) weights += ((const i32*)valid[3].address)[element];\n"
+         << "if (weighted) weights += ((const i32*)valid[3].address)[element];\n"
          << "for (u64 first = 0; first < frames; first += unroll) {\n";
     write_phases("const u64 frame = first + k, at = frame * elements + element;\n",
-                 "if (!weights || weights[frame / valid[2].count * valid[1].count] > 0) "
+                 "if (!weighted || weights[frame / valid[2].count * valid[1].count] > 0) "
                  "previous = result;\n");
     out_ << "}\n*state = previous;\n}\n";
   }
