@@ -26,6 +26,8 @@ foreach(folder IN LISTS folders)
   set_tests_properties(${name} PROPERTIES TIMEOUT 900)
 endforeach()
 
+fringe_may_include(test_pipelines core/device/gpu.h)
+
 # The parsers' tests damage the benchmarks' files. With sanitizers, they are built only on request.
 if(FRINGE_SANITIZE)
   add_executable(fuzz EXCLUDE_FROM_ALL io/recording/fuzz_test.cpp ../tools/bench/synthetic_files.cpp)
