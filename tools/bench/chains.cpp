@@ -5,12 +5,15 @@
 #include <cmath>
 
 #include "tools/bench/bench.h"
+#include "tools/bench/blas_peers.h"
 #include "tools/bench/chain_check.h"
 #include "tools/bench/lossy_source.h"
 #include "tools/bench/running.h"
 
 namespace fringe::bench {
 namespace {
+
+constexpr std::int64_t beam_frames = 4096;
 
 struct Chain {
   std::string name;
@@ -19,7 +22,7 @@ struct Chain {
   std::string independent;  ///< An axis whose last place can be checked by itself.
   double tolerance = 1e-4;
   double samples_per_element = 1;
-  std::int64_t timed_frames = 0;  ///< If given, the figure is the milliseconds that so many take.
+  std::int64_t beams = 0;  ///< If given, the figure is the milliseconds for `beam_frames`.
   std::shared_ptr<const Telescope> telescope = nullptr;
   std::optional<std::array<BlockDescription, 2>> other_source = {};
   std::string quicker_blocks = {};  ///< For the check, if they give the same result.
@@ -156,7 +159,7 @@ class Chains {
                            "}, {block: reduce, integration: 32 samples}"),
           .independent = "channel",
           .tolerance = 1e-3,
-          .timed_frames = 4096,
+          .beams = count,
           .telescope = line_of(antennas)});
   }
 
@@ -207,8 +210,12 @@ class Chains {
         static_cast<double>(report.block("source").frames) / report.elapsed_s;
     const auto elements = static_cast<double>(pipeline.spec("source").elements());
     Row row{chain.name, 1e-9 * frames_per_s * elements * chain.samples_per_element, "Gsample/s"};
-    if (chain.timed_frames > 0) {
-      row = {chain.name, 1e3 * static_cast<double>(chain.timed_frames) / frames_per_s, "ms"};
+    if (chain.beams > 0) {
+      row = {chain.name, 1e3 * beam_frames / frames_per_s, "ms"};
+      const Spec spec = pipeline.spec("source");
+      compare_with_cublas(row, context_.device,
+                          {spec.dtype, spec.size("channel"), spec.size("antenna"), chain.beams,
+                           beam_frames * spec.size("pol")});
     }
     for (const BlockReport& block : report.blocks) {
       const double share = block.busy_s / report.elapsed_s;

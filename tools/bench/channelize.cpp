@@ -214,8 +214,10 @@ std::vector<FilterCase> cases_for(const Context& context) {
   std::vector<FilterCase> cases{{1024, 128, 1024}, {4096, 128, 256}, {32768, 128, 128},
                                 {1024, 128, 128},  {1024, 2, 65536}, {256, 128, 4096},
                                 {1000, 100, 1024}};
-  for (const int channels : {64, 128, 384, 512, 768, 1536, 2048, 3000, 8192, 10000, 16384, 65536}) {
-    cases.push_back({channels, 64, static_cast<int>(round_up((1 << 21) / channels, 128))});
+  for (const int channels : {64, 128, 384, 512, 768, 1009, 1100, 1536, 2048, 3000, 8192, 10000,
+                             11000, 16384, 24576, 40000, 60000, 65536, 131072}) {
+    cases.push_back({channels, channels > 65536 ? 16 : 64,
+                     static_cast<int>(round_up((1 << 21) / channels, 128))});
   }
   return cases;
 }

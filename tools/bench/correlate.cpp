@@ -5,7 +5,7 @@
 #include "blocks/correlate/engine.h"
 #include "fringe/error.h"
 #include "tools/bench/bench.h"
-#include "tools/bench/correlate_peers.h"
+#include "tools/bench/blas_peers.h"
 #include "tools/bench/correlate_workload.h"
 
 namespace fringe::bench {

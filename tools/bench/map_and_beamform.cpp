@@ -8,6 +8,7 @@
 #include "core/device/gpu.h"
 #include "fringe/description.h"
 #include "tools/bench/bench.h"
+#include "tools/bench/blas_peers.h"
 
 namespace fringe::bench {
 namespace {
@@ -220,6 +221,9 @@ void time_beams(Context& context, const std::string& name, const beamform::Shape
     row.ceiling_name = "memory";
     row.ceiling = 1e3 * floor_s;
   }
+  compare_with_cublas(
+      row, context.device,
+      {shape.dtype, shape.channels, shape.antennas, shape.beams, frames * shape.pols});
   context.report(row);
 }
 

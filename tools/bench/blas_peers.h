@@ -1,4 +1,5 @@
-// What the correlator is measured against: BLAS libraries, loaded only if they are installed.
+// What the correlator and the beamformer are measured against: BLAS libraries, loaded only if they
+// are installed.
 #pragma once
 
 #include <cstdint>
@@ -6,6 +7,7 @@
 
 #include "fringe/device.h"
 #include "fringe/dtype.h"
+#include "tools/bench/bench.h"
 
 namespace fringe::bench {
 
@@ -13,6 +15,18 @@ namespace fringe::bench {
 /// by `samples` int8 or fp16 numbers at `data`.
 std::optional<double> cublas_seconds(Executor& executor, const void* data, bool integers,
                                      std::int64_t rows, std::int64_t samples, std::int64_t batch);
+
+struct Beams {
+  DType dtype;
+  std::int64_t channels;
+  std::int64_t antennas;
+  std::int64_t beams;
+  std::int64_t samples;  ///< Of all polarisations together.
+};
+
+/// Gives a row in ms its baseline: one pass that widens random samples to fp16, and one real
+/// product for each channel that gives the beams' voltages. The samples need no reordering there.
+void compare_with_cublas(Row& row, Device device, const Beams& beams);
 
 /// The time that OpenBLAS takes on one thread for `batch` triangles of complex floats.
 std::optional<double> cherk_seconds(Executor& executor, std::int64_t inputs, std::int64_t samples,
