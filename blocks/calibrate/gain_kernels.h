@@ -78,7 +78,9 @@ struct SolveGains {
     template <class Judge>
     FRINGE_HOST_DEVICE int drop(const Judge& judge) const {
       return static_cast<int>(sum([&](int p) {
-        if (!is_good(p) || (verdicts[p] = judge(p)) == Verdict::good) return 0;
+        if (!is_good(p)) return 0;
+ verdicts[p] = judge(p);
+ if (is_good(p)) return 0;
         gains[p] = {};
         return 1;
       }));
