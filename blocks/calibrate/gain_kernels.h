@@ -79,8 +79,8 @@ struct SolveGains {
     FRINGE_HOST_DEVICE int drop(const Judge& judge) const {
       return static_cast<int>(sum([&](int p) {
         if (!is_good(p)) return 0;
- verdicts[p] = judge(p);
- if (is_good(p)) return 0;
+        verdicts[p] = judge(p);
+        if (is_good(p)) return 0;
         gains[p] = {};
         return 1;
       }));

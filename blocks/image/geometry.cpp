@@ -190,7 +190,8 @@ ArrayTables::ArrayTables(const Executor& executor, const Problem& problem)
       waves_per_m(executor, problem.layout.channels),
       flags(executor, problem.layout.baselines * problem.layout.products) {}
 
-std::vector<double> ArrayTables::fill(const Executor& executor, const Spec& spec, Geometry& geometry) {
+std::vector<double> ArrayTables::fill(const Executor& executor, const Spec& spec,
+                                      Geometry& geometry) {
   std::vector<double> scales = spec.band->frequencies_hz;
   for (double& value : scales) value /= speed_of_light_m_s;
   waves_per_m.upload(executor, scales);

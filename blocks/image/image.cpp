@@ -61,7 +61,7 @@ class Image : public Block, public detail::BridgesGaps {
   std::optional<image::Track> track_;
   bool table_has_flags_ = false;
   std::int64_t frames_ = 1;  // In one image.
-  double spanned_ = 1;  // The frames that would fill its time, gaps included.
+  double spanned_ = 1;       // The frames that would fill its time, gaps included.
   std::int64_t added_ = 0;   // To the one under way.
 
   std::shared_ptr<detail::BeamLog> beam_log_ = std::make_shared<detail::BeamLog>();
@@ -126,8 +126,8 @@ class Image : public Block, public detail::BridgesGaps {
     if (spanned < spanned_ + 0.5) return;
     spanned_ = spanned;
     out_.own_clock();
-    out_.spec().clock =
-        Clock{clock.time_of(0), Rational(1'000'000, std::llround(1e6 * spanned / clock.rate.value()))};
+    out_.spec().clock = Clock{
+        clock.time_of(0), Rational(1'000'000, std::llround(1e6 * spanned / clock.rate.value()))};
   }
 
   void warn_of_delays() const {
@@ -208,7 +208,8 @@ class Image : public Block, public detail::BridgesGaps {
   void start() override {
     if (!beam_log_->has_readers()) return;
     sample_ = {executor(), sample_size_};
-    const std::int64_t images = device().is_gpu() ? Step::most_deferred * ceil_div(gulp(), frames_) : 1;
+    const std::int64_t images =
+        device().is_gpu() ? Step::most_deferred * ceil_div(gulp(), frames_) : 1;
     samples_ = {device().is_gpu() ? Space::pinned : Space::host, images * sample_size_};
   }
   void begin_sequence() override {
@@ -256,7 +257,8 @@ class Image : public Block, public detail::BridgesGaps {
   }
 
   void make_snapshot(Step& step, const cf32* frame, const Weights& given, std::int64_t index) {
-    if (!imager_->make(frame, given, index, step.first_frame(in_) + index, pixels_at(step, index))) {
+    if (!imager_->make(frame, given, index, step.first_frame(in_) + index,
+                       pixels_at(step, index))) {
       warn("the array has turned so that this field needs over ", image::most_planes,
            " planes, and its images are missing for as long as it does; narrow 'field_of_view'");
       executor().zero(weights_at(step, index), out_.spec().cells() * sizeof(float));

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "blocks/image/plane_kernels.h"
 #include "blocks/image/beam_sampling.h"
+#include "blocks/image/plane_kernels.h"
 
 namespace fringe::image {
 namespace {
@@ -58,7 +58,8 @@ bool Imager::follow(const Spec& spec) {
 
 void Imager::place_points() {
   const Problem& problem = geometry_.problem;
-  run_step(executor_, problem.spacing_count,
+  run_step(
+      executor_, problem.spacing_count,
       MeasureSpacings{geometry_.basis, tables_.level_spacings.data(), tables_.spacings.data()});
   run_step(executor_, problem.points, PlacePoints{problem, coordinates_.data()});
   factors_from_ = -1;
@@ -73,7 +74,10 @@ void Imager::weigh(const GivenWeights& given) {
   const bool briggs = options_.weighting == Weighting::briggs;
   sums_.set(problem, weights_.data(), briggs ? density_.data() : nullptr, natural_);
   if (options_.weighting == Weighting::natural) return;
-  run_step(executor_, weights_.size(), Reweigh{problem, {density_.data(), natural_.data(), options_.briggs_factor()}, weights_.data()});
+  run_step(
+      executor_, weights_.size(),
+      Reweigh{
+          problem, {density_.data(), natural_.data(), options_.briggs_factor()}, weights_.data()});
   sums_.set(problem, weights_.data(), nullptr, reweighted_);
 }
 
@@ -86,14 +90,17 @@ void Imager::transform(const Cf* frame, const GivenWeights& given, float* images
       pass.y.at(n) = problem.lowest_y * (1 + std::cos(problem.node_angle(first + n))) / 2;
     }
     if (std::exchange(factors_from_, first) != first) {
-      run_step(executor_, problem.pixels(), PlaneFactors{problem, pass, geometry_.zenith, factors_.data()});
+      run_step(executor_, problem.pixels(),
+               PlaneFactors{problem, pass, geometry_.zenith, factors_.data()});
     }
-    run_step(executor_, weights_.size(),
+    run_step(
+        executor_, weights_.size(),
         Load{problem, pass, frame, geometry_.phased, given, weights_.data(), strengths_.data()});
     const std::int64_t transforms = problem.images() * pass.count;
     nufft_.execute(front_of(strengths_, transforms * problem.points),
                    front_of(planes_, transforms * problem.pixels()));
-    run_step(executor_, problem.images() * problem.pixels(),
+    run_step(
+        executor_, problem.images() * problem.pixels(),
         Combine{problem.pixels(), pass, planes_.data(), factors_.data(), totals.data(), images});
   }
 }
@@ -120,7 +127,8 @@ void Imager::weigh_images(float* weights) {
 void Imager::sample_beam(std::span<UvSample> sample) {
   const Problem& problem = geometry_.problem;
   for_each(executor_, std::ssize(sample),
-           SampleBeam{problem, geometry_.mean_waves_per_m, weights_.data(), problem.spacing_count, 1, 0, sample.data()});
+           SampleBeam{problem, geometry_.mean_waves_per_m, weights_.data(), problem.spacing_count,
+                      1, 0, sample.data()});
 }
 
 }  // namespace fringe::image

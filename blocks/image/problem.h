@@ -113,7 +113,8 @@ struct Problem {
     const std::int64_t column = wrapped(at.u);
     const std::int64_t row = wrapped(at.v);
     const std::int64_t cell = (row * size) + column;
-    const std::int64_t mirror = (row > 0 ? (size - row) * size : 0) + (column > 0 ? size - column : 0);
+    const std::int64_t mirror =
+        (row > 0 ? (size - row) * size : 0) + (column > 0 ? size - column : 0);
     return (image * pixels()) + (cell < mirror ? cell : mirror);
   }
   [[nodiscard]] FRINGE_HOST_DEVICE Direction direction(std::int64_t index) const {

@@ -11,10 +11,10 @@ namespace fringe {
 namespace {
 
 class Rephase : public Block {
-  Param<std::optional<SkyPosition>> phase_center_{
-      this, "phase_center",
-      "The new centre; by default unphased data gets the zenith at its start, and phased data stays",
-      live};
+  Param<std::optional<SkyPosition>> phase_center_{this, "phase_center",
+                                                  "The new centre; by default unphased data gets "
+                                                  "the zenith at its start, and phased data stays",
+                                                  live};
   Input<cf32> in_{this, "in", "Visibilities [time, channel, baseline, product], phased or not"};
   Output<cf32> out_{this, "out", "The same about the new centre"};
 
@@ -77,7 +77,8 @@ class Rephase : public Block {
     };
     if (std::ranges::none_of(baselines_m_, is_smeared)) return;
     warn(
-        "on some baselines, a source at the new centre has lost over 10% within each integration or "
+        "on some baselines, a source at the new centre has lost over 10% within each integration "
+        "or "
         "channel, and this block cannot bring that back; make those shorter or narrower, or give "
         "the delays a 'phase_center' nearer to it");
   }

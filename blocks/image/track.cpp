@@ -24,7 +24,9 @@ std::int64_t held_bytes(const Problem& problem) {
          (problem.spacing_count * std::int64_t{sizeof(Spacing)});
 }
 
-std::int64_t grid_size(int cells) { return std::int64_t{cells + grid_margin} * (cells + grid_margin); }
+std::int64_t grid_size(int cells) {
+  return std::int64_t{cells + grid_margin} * (cells + grid_margin);
+}
 
 }  // namespace
 
@@ -260,15 +262,17 @@ void Track::grid_what_is_held() {
 
 void Track::finish(double frames, float* images, float* weights) {
   grid_what_is_held();
-  FinishTrack work{geometry_.problem, {}, images_.data(),
-                   weights_.size() > 0 ? reweighted_.data() : natural_.data(), images};
+  FinishTrack work{geometry_.problem,
+                   {},
+                   images_.data(),
+                   weights_.size() > 0 ? reweighted_.data() : natural_.data(),
+                   images};
   for (int n = 0; n < 3; ++n) {
     const Basis basis = basis_of(first_ + (n * (added_ - 1) / 2));
     work.zeniths.at(n) = {basis.u[2], basis.v[2], basis.w[2]};
   }
   run_step(executor_, images_.size(), work);
-  run_step(executor_, whole_.size(),
-           WeighImages{natural_.data(), whole_.data(), frames, weights});
+  run_step(executor_, whole_.size(), WeighImages{natural_.data(), whole_.data(), frames, weights});
 }
 
 }  // namespace fringe::image

@@ -20,7 +20,8 @@ class Track {
   /// The executor must outlive it.
   Track(Executor& executor, const Spec& spec, Options options);
 
-  static std::int64_t scratch_bytes(const Geometry& geometry, const Options& options, Device device);
+  static std::int64_t scratch_bytes(const Geometry& geometry, const Options& options,
+                                    Device device);
 
   /// As Imager::follow.
   bool follow(const Spec& spec);

@@ -108,7 +108,9 @@ struct StackPlane {
   float* image;
 
   FRINGE_HOST_DEVICE void operator()(std::int64_t /*sheet*/, int row, int column) const {
-    const auto cell = [&](int index) { return index - (size / 2) + (index < size / 2 ? cells : 0); };
+    const auto cell = [&](int index) {
+      return index - (size / 2) + (index < size / 2 ? cells : 0);
+    };
     const std::int64_t pixel = (std::int64_t{row} * size) + column;
     const Cf sum =
         (sums[pixel] * steps[pixel]) + sheet[(std::int64_t{cell(row)} * cells) + cell(column)];

@@ -32,7 +32,8 @@ struct GivenWeights {
   }
 };
 
-FRINGE_HOST_DEVICE inline float natural_weight(const std::array<float, 2>& own, const Stokes& stokes) {
+FRINGE_HOST_DEVICE inline float natural_weight(const std::array<float, 2>& own,
+                                               const Stokes& stokes) {
   const float weight = own[0] < own[1] ? own[0] : own[1];
   return weight == 0 && stokes.either ? (own[0] + own[1]) / 2 : weight;
 }
@@ -105,7 +106,8 @@ struct Reweighting {
   const Sums* totals;
   double briggs_factor;  ///< (5 * 10^-robust)^2; 0 for uniform weights.
 
-  [[nodiscard]] FRINGE_HOST_DEVICE float of(float weight, std::int64_t image, std::int64_t cell) const {
+  [[nodiscard]] FRINGE_HOST_DEVICE float of(float weight, std::int64_t image,
+                                            std::int64_t cell) const {
     const Sums& total = totals[image];
     // A density that was foreseen may lack a cell that a baseline only grazes.
     const double crowd = density[cell] > 0 ? density[cell] : weight;
@@ -135,7 +137,8 @@ struct WeighImages {
   float* weights;
 
   FRINGE_HOST_DEVICE void operator()(std::int64_t image) const {
-    weights[image] = whole[image].weight > 0 ? natural[image].weight / (frames * whole[image].weight) : 0;
+    weights[image] =
+        whole[image].weight > 0 ? natural[image].weight / (frames * whole[image].weight) : 0;
   }
 };
 

@@ -18,7 +18,8 @@ class WeightSums {
   WeightSums(Executor& executor, const Problem& problem)
       : executor_(executor),
         images_(problem.images()),
-        shares_(executor.device().is_gpu() ? std::llround(std::ceil(std::cbrt(problem.points))) : 1),
+        shares_(executor.device().is_gpu() ? std::llround(std::ceil(std::cbrt(problem.points)))
+                                           : 1),
         parts_(executor, images_ * shares_ * (shares_ + 1)) {}
 
   /// Adds to `totals`, which has one for each image. `density` is as SumShares takes it.

@@ -35,12 +35,14 @@ void walk_down_lobe(std::span<const UvSample> points, double total, double l, do
     }
     if (sum / total < 0.35 || sum / total > last) return;
     last = sum / total;
-    lobe.push_back({{1.0 * east * east, 2.0 * east * north, 1.0 * north * north}, last, steps * steps});
+    lobe.push_back(
+        {{1.0 * east * east, 2.0 * east * north, 1.0 * north * north}, last, steps * steps});
   }
 }
 
 Vector3 cross(const Vector3& a, const Vector3& b) {
-  return {(a[1] * b[2]) - (a[2] * b[1]), (a[2] * b[0]) - (a[0] * b[2]), (a[0] * b[1]) - (a[1] * b[0])};
+  return {(a[1] * b[2]) - (a[2] * b[1]), (a[2] * b[0]) - (a[0] * b[2]),
+          (a[0] * b[1]) - (a[1] * b[0])};
 }
 
 // Least squares for exp(-form), by Gauss and Newton. The first round fits the logarithm.
@@ -160,7 +162,9 @@ std::optional<Beam> BeamLog::beam_of(int reader, const Spec& spec, std::int64_t 
   const double hz = std::reduce(all_hz.begin(), all_hz.end()) / static_cast<double>(all_hz.size());
   Time after = spec.clock->time_of(frame);
   const Time end = after.after(1, spec.clock->rate);
-  const auto belongs = [&](const Entry& entry) { return after < entry.middle && entry.middle < end; };
+  const auto belongs = [&](const Entry& entry) {
+    return after < entry.middle && entry.middle < end;
+  };
 
   const std::scoped_lock lock(mutex_);
   const auto unread = entries_.begin() + std::max<std::int64_t>(0, unread_.at(reader) - dropped_);

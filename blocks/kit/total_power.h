@@ -27,7 +27,8 @@ struct TotalPower {
     if (spec.size("pol") == 2 && spec.size("product") == 1) {
       power.second = spec.stride("pol");
     } else if (spec.size("pol") > 1) {
-      throw ConfigError("it is not known which of the ", spec.size("pol"), " places of 'pol' add up ",
+      throw ConfigError("it is not known which of the ", spec.size("pol"),
+                        " places of 'pol' add up ",
                         "to the total intensity; 'select' the one or two that do");
     } else if (spec.size("product") > 1) {
       power.choose_products(spec);
@@ -47,8 +48,8 @@ struct TotalPower {
  private:
   void choose_products(const Spec& spec) {
     for (const auto& [one, other] : {std::pair{"I", "I"}, {"XX", "YY"}, {"RR", "LL"}}) {
-      const auto [low, high] = std::minmax({std::ranges::find(spec.products, one),
-                                            std::ranges::find(spec.products, other)});
+      const auto [low, high] = std::minmax(
+          {std::ranges::find(spec.products, one), std::ranges::find(spec.products, other)});
       if (high == spec.products.end()) continue;
       first = (low - spec.products.begin()) * spec.stride("product");
       second = (high - low) * spec.stride("product");
@@ -59,7 +60,8 @@ struct TotalPower {
   }
 
   std::int64_t channel_stride_ = 0;
-  std::vector<std::pair<std::int64_t, std::int64_t>> beam_axes_;  // Size and stride, innermost first.
+  std::vector<std::pair<std::int64_t, std::int64_t>>
+      beam_axes_;  // Size and stride, innermost first.
 };
 
 }  // namespace fringe

@@ -29,8 +29,8 @@ class AlignChannels : public Block {
                 " frames, but may be 2^20 at most; 'reduce' makes frames longer");
     Spec& spec = out_.spec() = input;
     const std::string earlier = attribute(input, stated::dm);
-    const bool was_aligned = input.attributes.contains(stated::dm_reference_hz) ||
-                             attribute(input, "data_type") == "6";
+    const bool was_aligned =
+        input.attributes.contains(stated::dm_reference_hz) || attribute(input, "data_type") == "6";
     spec.attributes[stated::dm] =
         concat(*dm_ + (was_aligned && !earlier.empty() ? parse<double>(earlier) : 0));
     spec.attributes[stated::dm_reference_hz] = concat(std::ranges::max(input.band->frequencies_hz));
@@ -56,7 +56,8 @@ class AlignChannels : public Block {
     const std::int64_t stride = input.stride("channel");
     std::vector<std::int32_t> shifts(input.elements());
     for (std::int64_t element = 0; element < std::ssize(shifts); ++element) {
-      const double delay_s = dispersion_delay_s(1, hz[element / stride % std::ssize(hz)], highest_hz);
+      const double delay_s =
+          dispersion_delay_s(1, hz[element / stride % std::ssize(hz)], highest_hz);
       shifts[element] = std::lround(*dm_ * (even_rate_hz(input) * delay_s));
     }
     refill(shifts_, executor(), shifts);
@@ -70,14 +71,14 @@ class AlignChannels : public Block {
 
   void process(Step& step) override {
     const std::int64_t frames = step.frames(out_);
-    for_each(executor(), {frames, 1, shifts_.size()},
-             ShiftChannels{step.read_bytes(in_).data(), step.write_bytes(out_).data(),
-                           shifts_.data(), shifts_.size(),
-                           static_cast<int>(size_of(in_.spec().dtype))});
+    for_each(
+        executor(), {frames, 1, shifts_.size()},
+        ShiftChannels{step.read_bytes(in_).data(), step.write_bytes(out_).data(), shifts_.data(),
+                      shifts_.size(), static_cast<int>(size_of(in_.spec().dtype))});
     if (const Weights weights = step.weights(in_); !weights.complete()) {
-      for_each(executor(), {frames, 1, sources_.size()},
-               ShiftWeights{weights, step.write_weights(out_).data(), sources_.data(),
-                            sources_.size()});
+      for_each(
+          executor(), {frames, 1, sources_.size()},
+          ShiftWeights{weights, step.write_weights(out_).data(), sources_.data(), sources_.size()});
     }
   }
 };

@@ -1,8 +1,8 @@
 // The search of each trial's sums for boxcars that stand out, as the top level of a tree is made.
 //
 // Time is cut into cells: 16 samples of an octave, and at most a round of 256 frames. Each cell
-// keeps its strongest boxcar, of any trial and width. So what a step finds has a fixed size, however
-// much interference there is, and does not depend on the order of the work.
+// keeps its strongest boxcar, of any trial and width. So what a step finds has a fixed size,
+// however much interference there is, and does not depend on the order of the work.
 #pragma once
 
 #include <atomic>

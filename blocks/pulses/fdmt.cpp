@@ -67,8 +67,9 @@ class Fdmt : public Block {
     set_overlap(delays_ - 1);
     // Each step transposes the overlap again, but its output may be far larger than its input.
     const std::int64_t bytes = device().is_gpu() ? 1 << 30 : 16 << 20;
-    const std::int64_t frames = std::clamp<std::int64_t>(
-        std::max(delays_, bytes / 16 / spec.bytes()), 1, std::max<std::int64_t>(bytes / spec.bytes(), 512));
+    const std::int64_t frames =
+        std::clamp<std::int64_t>(std::max(delays_, bytes / 16 / spec.bytes()), 1,
+                                 std::max<std::int64_t>(bytes / spec.bytes(), 512));
     if (!input.live) prefer_gulp(frames);
     const auto workspace = [&](std::int64_t gulp) {
       return 4 * SweepTree::estimate_floats(device(), tree_shape(gulp));
@@ -120,7 +121,9 @@ class Fdmt : public Block {
                item},
               step.read(in_).data(), channels_.data());
     const auto finish = [&](const Level& top, std::int64_t stream, std::int64_t time) {
-      sum_level_as_frames(executor(), top, &step.write(out_)[((time * streams()) + stream) * delays_], streams() * delays_);
+      sum_level_as_frames(executor(), top,
+                          &step.write(out_)[((time * streams()) + stream) * delays_],
+                          streams() * delays_);
     };
     tree_->run(executor(), channels_.data(), 0, step.frames(out_), workspace_.data(),
                std::cref(finish));

@@ -46,7 +46,8 @@ class Fold : public Block {
     if (*epoch_) static_cast<void>(require_date(input));
     integration_.require(*integration_ || input.frames,
                          "must be given, because the input's length is not known");
-    frames_ = *integration_ ? (*integration_)->frames(input) : std::max<std::int64_t>(1, *input.frames);
+    frames_ =
+        *integration_ ? (*integration_)->frames(input) : std::max<std::int64_t>(1, *input.frames);
     integration_.require(frames_ >= 1, "must be at least one sample of the input");
 
     Spec& spec = out_.spec() = input;

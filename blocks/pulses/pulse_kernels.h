@@ -1,6 +1,7 @@
 // The element-wise steps of this family, for for_each(). MultiplyByChirp stands between
-// dedisperse's two FFTs, and MeanWeights makes the weights of that block and of `fdmt`. ShiftChannels
-// is `align_channels`, and FoldFrames is `fold`. Each call makes one element of the result.
+// dedisperse's two FFTs, and MeanWeights makes the weights of that block and of `fdmt`.
+// ShiftChannels is `align_channels`, and FoldFrames is `fold`. Each call makes one element of the
+// result.
 #pragma once
 
 #include "blocks/kit/gpu/complex.h"

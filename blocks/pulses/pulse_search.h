@@ -1,9 +1,10 @@
 // The part of `find_pulses` that runs on its device: from raw powers to peaks.
 //
 // It levels the powers into a circular row for each channel, which holds the longest sweep, and
-// makes octaves of those rows with samples of 2, 4, 8... frames. Each octave is dedispersed by a tree
-// and searched with boxcars of up to 8 samples. So wide pulses, and those that their dispersion
-// smears within a channel, cost little. The strongest boxcars are then measured again exactly.
+// makes octaves of those rows with samples of 2, 4, 8... frames. Each octave is dedispersed by a
+// tree and searched with boxcars of up to 8 samples. So wide pulses, and those that their
+// dispersion smears within a channel, cost little. The strongest boxcars are then measured again
+// exactly.
 #pragma once
 
 #include <vector>

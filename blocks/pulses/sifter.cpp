@@ -55,7 +55,8 @@ double Sifter::share_within(const Pulse& a, const Pulse& b, double reach) const 
   if (std::min(apart, apart + slope) > reach || std::max(apart, apart + slope) < -reach) return 0;
   if (slope == 0) return 1;
   const auto [from, to] = std::minmax({(-reach - apart) / slope, (reach - apart) / slope});
-  const auto count = std::ranges::upper_bound(positions_, to) - std::ranges::lower_bound(positions_, from);
+  const auto count =
+      std::ranges::upper_bound(positions_, to) - std::ranges::lower_bound(positions_, from);
   return static_cast<double>(std::max<std::ptrdiff_t>(count, 1)) /
          static_cast<double>(positions_.size());
 }
@@ -147,7 +148,8 @@ void Sifter::judge_until(double frame, const SiftingRules& rules) {
     }
   }
   std::erase_if(events_, [&](const Pulse& event) {
-    return event.is_judged && end_of(event) + (5 * event.width) + lag(max_delay_, max_width_) < frame;
+    return event.is_judged &&
+           end_of(event) + (5 * event.width) + lag(max_delay_, max_width_) < frame;
   });
 }
 
@@ -181,7 +183,8 @@ void Sifter::watch_baseline(int beam, const RoundSummary& summary) {
   constexpr std::size_t most_pieces = 1024;
   if (summary.share < least_share) return;
   std::deque<float>& baseline = baselines_[beam];
-  const double noise = std::sqrt(summary.share * static_cast<double>(positions_.size()) * piece_frames);
+  const double noise =
+      std::sqrt(summary.share * static_cast<double>(positions_.size()) * piece_frames);
   for (const float sum : summary.sums) baseline.push_back(sum / noise);
   while (baseline.size() > most_pieces) baseline.pop_front();
 }
@@ -192,7 +195,8 @@ void Sifter::watch_baseline(int beam, const RoundSummary& summary) {
 double Sifter::noise_of(const Pulse& pulse) const {
   constexpr int fewest_boxcars = 10;
   const std::deque<float>& baseline = baselines_[pulse.beam];
-  const int length = std::min<std::int64_t>({std::lround(pulse.width / piece_frames), 8, std::ssize(baseline) / fewest_boxcars});
+  const int length = std::min<std::int64_t>(
+      {std::lround(pulse.width / piece_frames), 8, std::ssize(baseline) / fewest_boxcars});
   if (length == 0) return 1;
   std::vector<double> steps;
   for (auto first = baseline.begin(); baseline.end() - first >= 2 * length; ++first) {
@@ -202,7 +206,8 @@ double Sifter::noise_of(const Pulse& pulse) const {
   const auto median = steps.begin() + (std::ssize(steps) / 2);
   std::ranges::nth_element(steps, median);
   const double ratio = *median / (0.6745 * std::sqrt(2 * length));
-  const double plain = std::max(1.7, 1 + (3 * std::sqrt(length / static_cast<double>(baseline.size()))));
+  const double plain =
+      std::max(1.7, 1 + (3 * std::sqrt(length / static_cast<double>(baseline.size()))));
   if (ratio <= plain) return 1;
   // A long sweep averages away what the whole band shares, but less of what only parts of it do.
   const double excess = (ratio * ratio) - std::pow(plain * plain / ratio, 2);
@@ -215,8 +220,7 @@ Verdict Sifter::judge(Pulse& pulse, const SiftingRules& rules) {
     return Verdict::undispersed;
   pulse.snr /= noise_of(pulse);
   if (pulse.snr < rules.threshold) return Verdict::wandering_baseline;
-  if (pulse.beams() > rules.max_beams)
-    return Verdict::in_many_beams;
+  if (pulse.beams() > rules.max_beams) return Verdict::in_many_beams;
 
   const double oldest = pulse.middle - rules.period;
   while (!admitted_.empty() && admitted_.front().first < oldest - lag(max_delay_, max_width_))

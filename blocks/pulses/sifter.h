@@ -1,9 +1,9 @@
 // The part of `find_pulses` that runs on the host: from peaks to candidates.
 //
 // A strong pulse shows in many trials, widths and beams, and weakly on every sweep that crosses its
-// own. So a peak joins the event of a stronger one if it would not have passed the threshold without
-// it. An event is judged once no later peak can be the stronger. Everything is decided round by
-// round, so the gulp changes nothing.
+// own. So a peak joins the event of a stronger one if it would not have passed the threshold
+// without it. An event is judged once no later peak can be the stronger. Everything is decided
+// round by round, so the gulp changes nothing.
 #pragma once
 
 #include <cstdint>
@@ -22,10 +22,19 @@ struct Pulse : Peak {
   std::vector<bool> seen_in = {};  ///< For each beam.
   bool is_judged = false;
 
-  [[nodiscard]] std::int64_t beams() const { return std::count(seen_in.begin(), seen_in.end(), true); }
+  [[nodiscard]] std::int64_t beams() const {
+    return std::count(seen_in.begin(), seen_in.end(), true);
+  }
 };
 
-enum class Verdict : std::uint8_t { candidate, undispersed, narrowband, wandering_baseline, in_many_beams, over_limit };
+enum class Verdict : std::uint8_t {
+  candidate,
+  undispersed,
+  narrowband,
+  wandering_baseline,
+  in_many_beams,
+  over_limit
+};
 
 struct SiftingRules {
   double threshold = 7;

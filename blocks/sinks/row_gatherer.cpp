@@ -139,7 +139,7 @@ void RowGatherer::gather_weights(const Weights& weights, Rows& rows, Scratch& sc
 }
 
 Rows RowGatherer::gather(const cf32* frames, const Weights& weights, std::int64_t first,
-                               std::int64_t count, Scratch& scratch) const {
+                         std::int64_t count, Scratch& scratch) const {
   const std::int64_t row_size = layout_.channels * layout_.products;
   grow(scratch.visibilities, count * row_size);
   for (std::int64_t done = 0; done < count;) {

@@ -22,8 +22,8 @@ class RowGatherer {
   explicit RowGatherer(const Spec& spec);
 
   /// Rows count through the baselines of each frame. The result points into `scratch`.
-  Rows gather(const cf32* frames, const Weights& weights, std::int64_t first,
-                    std::int64_t count, Scratch& scratch) const;
+  Rows gather(const cf32* frames, const Weights& weights, std::int64_t first, std::int64_t count,
+              Scratch& scratch) const;
 
  private:
   void gather_samples(const cf32* frame, std::int64_t first, std::int64_t count, cf32* rows) const;

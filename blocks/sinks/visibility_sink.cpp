@@ -59,8 +59,8 @@ void VisibilitySink::warn_of_repeats(const Spec& spec) const {
   const auto check = [&](auto list, const char* what) {
     std::ranges::sort(list);
     if (std::ranges::adjacent_find(list) == list.end()) return;
-    warn("the input has a ", what,
-         " twice, which readers of ", format_, " refuse or confuse; 'select' each once, or use write_hdf5");
+    warn("the input has a ", what, " twice, which readers of ", format_,
+         " refuse or confuse; 'select' each once, or use write_hdf5");
   };
   check(std::move(pairs), "pair of antennas");
   check(spec.products, "product");
@@ -108,7 +108,7 @@ void VisibilitySink::write(Step& step, std::int64_t first, std::int64_t count) {
 }
 
 void VisibilitySink::append(const cf32* frames, const Weights& weights, std::int64_t first_frame,
-            std::int64_t count) {
+                            std::int64_t count) {
   const std::vector<Rows> pieces = writer_->extend(count);
   std::atomic<std::size_t> next = 0;
   const auto workers = std::min(ssize(pieces), std::ssize(scratch_));

@@ -53,9 +53,10 @@ class WriteHeimdall : public RollingSink {
         return spec.records->text(spec.records->column(column), value(column));
       };
       file_ << concat(text("snr"), '\t', sample, '\t', static_cast<double>(sample) * frame_s, '\t',
-                 std::lround(std::log2(width)), '\t', std::llround(value("dm") / dm_step), '\t',
-                 text("dm"), '\t', text("members"), '\t', begin, '\t', begin + frames - 1,
-                 *beam_column_ ? concat('\t', value("beam") + 1) : "", '\n');
+                      std::lround(std::log2(width)), '\t', std::llround(value("dm") / dm_step),
+                      '\t', text("dm"), '\t', text("members"), '\t', begin, '\t',
+                      begin + frames - 1, *beam_column_ ? concat('\t', value("beam") + 1) : "",
+                      '\n');
     }
     flush_file();
   }

@@ -16,9 +16,11 @@ class WriteMs : public VisibilitySink {
     require_phase_center();
     ms::require_casacore();
     if (!ms::keeps_numbers(*spec.telescope)) {
-      warn("a Measurement Set has a row for every antenna number up to the highest, and some lie "
-           "outside 0 to ", ms::highest_antenna_number,
-           "; so its antennas are numbered from 0, and keep their names");
+      warn(
+          "a Measurement Set has a row for every antenna number up to the highest, and some lie "
+          "outside 0 to ",
+          ms::highest_antenna_number,
+          "; so its antennas are numbered from 0, and keep their names");
     }
     return ms::Writer::frame_bytes(spec);
   }

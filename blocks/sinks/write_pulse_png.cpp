@@ -198,7 +198,8 @@ class WritePulsePng : public Block {
     png::Plot profile{
         .title = cutout.title, .x = time, .value_label = "sigma", .values = cutout.sum_of(order)};
     profile.least_margin = waterfall.least_margin = png::Canvas::width_of("1000.25");
-    const std::string picture = png::Canvas::tiled({png::draw(profile), png::draw(waterfall)}, 1).encoded();
+    const std::string picture =
+        png::Canvas::tiled({png::draw(profile), png::draw(waterfall)}, 1).encoded();
     PartialFile names(path_, detail::tagged_path(*path_, cutout.tag), PartialFile::IfTaken::rename);
     PlainFile file(names.working_path(), path_.writer);
     file.write(std::as_bytes(std::span(picture)));

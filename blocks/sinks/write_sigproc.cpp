@@ -23,15 +23,17 @@ bool is_time_series(const Spec& spec) {
 Band band_of(const Spec& spec) {
   if (!is_time_series(spec)) return spec.require_band();
   const std::string summed = attribute(spec, stated::summed_band_hz);
-  return {{parse<double>(attribute(spec, stated::dm_reference_hz))},
-          spec.band || summed.empty() ? spec.require_band().channel_width_hz : parse<double>(summed)};
+  return {
+      {parse<double>(attribute(spec, stated::dm_reference_hz))},
+      spec.band || summed.empty() ? spec.require_band().channel_width_hz : parse<double>(summed)};
 }
 
 // The one beam that the stream has been cut down to; else its phase centre, or where it points.
 SkyPosition position_of(const Spec& spec) {
   if (spec.phase_center) return *spec.phase_center;
   const std::string beam = attribute(spec, label::beams);
-  if (beam.empty() || beam.find('\n') != std::string::npos) return pointing(spec).value_or(SkyPosition{});
+  if (beam.empty() || beam.find('\n') != std::string::npos)
+    return pointing(spec).value_or(SkyPosition{});
   constexpr double degree = std::numbers::pi / 180;
   const std::size_t at = beam.rfind("ra ");
   std::istringstream words(beam.substr(at == std::string::npos ? 0 : at));
@@ -40,7 +42,8 @@ SkyPosition position_of(const Spec& spec) {
   double second = 0;
   if (at != std::string::npos && words >> word >> first >> word >> word >> second)
     return {first * degree, second * degree, beam.substr(0, at < 2 ? 0 : at - 2)};
-  if (beam.starts_with("l ") && words >> word >> first >> word >> word >> second && spec.telescope && has_date(spec)) {
+  if (beam.starts_with("l ") && words >> word >> first >> word >> word >> second &&
+      spec.telescope && has_date(spec)) {
     const double up = std::sqrt(std::max(0.0, 1 - (first * first) - (second * second)));
     return sky_position_of(*spec.telescope, {first, second, up}, spec.clock->start);
   }
@@ -59,8 +62,11 @@ class WriteSigproc : public Block {
   Param<bool> descending_{this, "descending",
                           "Stores the highest frequency first, as most pulsar software expects",
                           true};
-  Param<bool> store_dm_{this, "store_dm", "Writes the key 'refdm', which the package 'your' misreads", true};
-  Input<> in_{this, "in", "Powers [time, channel], with an optional pol or product axis; or a dedispersed series"};
+  Param<bool> store_dm_{this, "store_dm",
+                        "Writes the key 'refdm', which the package 'your' misreads", true};
+  Input<> in_{
+      this, "in",
+      "Powers [time, channel], with an optional pol or product axis; or a dedispersed series"};
 
   sigproc::Filterbank header_;   // Of the current input.
   sigproc::Filterbank written_;  // Of the open file.
@@ -87,18 +93,15 @@ class WriteSigproc : public Block {
     }
     if (input.stride("channel") > 1) in_.require_order({"channel"});
     const Band band = band_of(input);
-    header_ = {
-        input.dtype,
-        input.elements() / input.size("channel"),
-        band.frequencies_hz,
-        band.channel_width_hz,
-        input.require_clock(),
-        source_->value_or(position_of(input)),
-        input.attributes};
+    header_ = {input.dtype,           input.elements() / input.size("channel"),
+               band.frequencies_hz,   band.channel_width_hz,
+               input.require_clock(), source_->value_or(position_of(input)),
+               input.attributes};
     if (header_.source.motion) {
       header_.source = position_at(input.require_telescope(), header_.source, header_.clock.start);
     }
-    if (input.size("dm") == 1 && input.find("dm") != nullptr && !input.axis("dm").coordinates.empty())
+    if (input.size("dm") == 1 && input.find("dm") != nullptr &&
+        !input.axis("dm").coordinates.empty())
       header_.attributes[stated::dm] = concat(input.axis("dm").coordinates.front());
     if (!*store_dm_) header_.attributes.erase(stated::dm);
     if (is_time_series(input)) header_.attributes["data_type"] = "2";

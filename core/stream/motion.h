@@ -18,7 +18,7 @@ Vector3 toward_body(const std::string& body, const Vector3& observer_au, Time ti
 
 /// A cubic through the nearest four rows, as a unit vector: east, north and up for rows of the
 /// horizon, and x, y and z for those of the sky. Beyond the table it goes on for one row's
-/// interval, and then stands still.
+/// interval and ten seconds, and then stands still.
 Vector3 interpolate(const Motion& motion, Time time);
 
 /// Pointing::w of many directions at one time, in hardly longer than point_at() takes for one.

@@ -65,7 +65,7 @@ Calh5Writer::Calh5Writer(const std::string& path, const Spec& spec, const GainLa
   for (const char feed : labels.feeds) hands.emplace_back(2, feed);
   feed_order_ = product_order(hands);
   std::vector<std::int64_t> jones;
- jones.reserve(feed_order_.size());
+  jones.reserve(feed_order_.size());
   for (const int place : feed_order_) jones.push_back(product_code(hands[place]));
   header.write("Nants_data", shape_[0]);
   header.write("ant_array",

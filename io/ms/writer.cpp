@@ -79,7 +79,8 @@ Writer::Writer(const std::string& path, const Spec& spec, const std::string& pip
   const std::vector<int> in_rows = product_order(spec.products);
   std::vector<std::int32_t> order(in_rows.size());
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::sort(order, {}, [&](int place) { return stokes_number(spec.products[in_rows[place]]); });
+  std::ranges::sort(order, {},
+                    [&](int place) { return stokes_number(spec.products[in_rows[place]]); });
   for (std::int32_t first = 0; first < size_; first += ssize(order)) {
     for (const std::int32_t place : order) places_.push_back(first + place);
   }
@@ -201,7 +202,8 @@ void Writer::write(const Rows& rows) {
     values.resize(part.count * size_);
     cf32* to = values.data();
     const cf32* given = rows.visibilities;
-    for_each_place(part, [=](std::int64_t from, std::int64_t n) { to[n] = std::conj(given[from]); });
+    for_each_place(part,
+                   [=](std::int64_t from, std::int64_t n) { to[n] = std::conj(given[from]); });
     store(data, part, values);
     write_weights(part, rows.nsamples);
     if (rows.flags != nullptr) write_flags(part, rows.flags);
@@ -213,7 +215,8 @@ void Writer::read(std::int64_t first, std::int64_t count, StoredRows& rows) {
     std::vector<cf32> values(part.count * size_);
     std::vector<float> weights(values.size());
     folder_->read(data, part.row * size_ * 8, std::as_writable_bytes(std::span(values)));
-    folder_->read(weight_spectrum, part.row * size_ * 4, std::as_writable_bytes(std::span(weights)));
+    folder_->read(weight_spectrum, part.row * size_ * 4,
+                  std::as_writable_bytes(std::span(weights)));
     const auto flags = flag_bytes(part);
     for_each_place(part, [&](std::int64_t to, std::int64_t n) {
       const std::int64_t bit = flags.second + n;

@@ -49,7 +49,8 @@ class Writer : public RowWriter {
   void write_weights(const Part& part, const float* nsamples) const;
   void write_flags(const Part& part, const std::int8_t* flags);
   /// The bytes that hold the part's flags, and the bit of the first at which they begin.
-  [[nodiscard]] std::pair<std::vector<std::uint8_t>, std::int64_t> flag_bytes(const Part& part) const;
+  [[nodiscard]] std::pair<std::vector<std::uint8_t>, std::int64_t> flag_bytes(
+      const Part& part) const;
 
   std::string path_;
   bool sync_;

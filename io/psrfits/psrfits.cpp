@@ -1,5 +1,5 @@
-// Each row of the table SUBINT holds NSBLK spectra, as [time][pol][channel], with a scale, an offset
-// and a weight for each channel. The stream is floats, with all three applied.
+// Each row of the table SUBINT holds NSBLK spectra, as [time][pol][channel], with a scale, an
+// offset and a weight for each channel. The stream is floats, with all three applied.
 #include "io/psrfits/psrfits.h"
 
 #include <cmath>
@@ -69,7 +69,8 @@ class SearchRecording : public Recording {
     const std::int64_t pols = header.integer("NPOL", 1, 4, 1);
     const std::string kind = header.word("POL_TYPE");
     // The signs of the feeds' hand and phase matter only to cross products.
-    table_.primary().copy_feeds(*this, "FD_POLN", pols == 4 ? "FD_HAND" : "-", pols == 4 ? "BE_PHASE" : "-");
+    table_.primary().copy_feeds(*this, "FD_POLN", pols == 4 ? "FD_HAND" : "-",
+                                pols == 4 ? "BE_PHASE" : "-");
     if (pols == 1) return;
     if (pols == 2 && kind == "AABB") return add_axis("pol", 2);
     if (pols == 4 && kind == "IQUV") {
@@ -83,8 +84,9 @@ class SearchRecording : public Recording {
     }
     add_axis("product", 4);
     if (!header.has("SIGNINT") && header.integer("NBITS", 1, 32) <= 8) {
-      warnings.insert("the header has no SIGNINT, so all four products are taken as unsigned; some "
-                      "recorders store the cross products as signed");
+      warnings.insert(
+          "the header has no SIGNINT, so all four products are taken as unsigned; some "
+          "recorders store the cross products as signed");
     }
   }
 
@@ -107,8 +109,10 @@ class SearchRecording : public Recording {
     zero_ = header.number("ZERO_OFF").value_or(0).value();
     for (const char* name : {"DAT_WTS", "DAT_SCL", "DAT_OFFS"}) {
       const Column* column = table_.find(name);
-      if (column == nullptr || column->count == channels_ || column->count == spec.elements()) continue;
-      file_.fail("has ", column->count, " values in each row of ", name, ", for ", channels_, " channels");
+      if (column == nullptr || column->count == channels_ || column->count == spec.elements())
+        continue;
+      file_.fail("has ", column->count, " values in each row of ", name, ", for ", channels_,
+                 " channels");
     }
   }
 
@@ -123,7 +127,8 @@ class SearchRecording : public Recording {
     const double width = std::abs(table_.header().number("CHAN_BW").value_or(0).value());
     const auto steps_by = [&](double step) {
       for (std::size_t i = 0; i < mhz.size(); ++i) {
-        if (std::abs(mhz[i] - mhz[0] - (step * static_cast<double>(i))) > 2e-7 * std::max(mhz[0], mhz[i]))
+        if (std::abs(mhz[i] - mhz[0] - (step * static_cast<double>(i))) >
+            2e-7 * std::max(mhz[0], mhz[i]))
           return false;
       }
       observation.first_frequency_hz = mhz[0] * 1e6;
@@ -152,16 +157,20 @@ class SearchRecording : public Recording {
                              " whole rows, and its header says ", stated));
     }
     // The last row may be partly padding.
-    const double padding = static_cast<double>(table_.rows() * row_frames_) - header.remarked_number("NSTOT");
-    if (padding > 0 && padding < static_cast<double>(row_frames_)) frames -= static_cast<std::int64_t>(padding);
+    const double padding =
+        static_cast<double>(table_.rows() * row_frames_) - header.remarked_number("NSTOT");
+    if (padding > 0 && padding < static_cast<double>(row_frames_))
+      frames -= static_cast<std::int64_t>(padding);
 
     const std::int64_t day = primary.integer("STT_IMJD", 0, 1'000'000, 0);
     const double second = primary.number("STT_SMJD").value_or(0).value();
     const double fraction = primary.number("STT_OFFS").value_or(0).value();
-    if (std::abs(second) > 1e6 || std::abs(fraction) > 1e6 || std::abs(skipped_frames * frame_s) > 1e8)
+    if (std::abs(second) > 1e6 || std::abs(fraction) > 1e6 ||
+        std::abs(skipped_frames * frame_s) > 1e8)
       file_.fail("has a damaged header: STT_SMJD, STT_OFFS or NSUBOFFS is out of range");
     if (day > 0)
-      observation.start_time = from_pulsar_mjd(day).plus(second).plus(fraction).plus(skipped_frames * frame_s);
+      observation.start_time =
+          from_pulsar_mjd(day).plus(second).plus(fraction).plus(skipped_frames * frame_s);
     start_error_s = 1e-6;
   }
 
@@ -187,9 +196,11 @@ class SearchRecording : public Recording {
     double first = stated;
     // Those of some writers are the rows' starts, not their middles.
     if (!is_blank && std::abs(starts[0] - stated + 0.25) > 0.26) {
-      first = std::abs(starts[0] - std::round(starts[0])) < 0.01 ? std::round(starts[0]) : starts[0];
-      warnings.insert(concat("the first row starts ", first * row_s, " s into the observation by its ",
-                             "OFFS_SUB, which is used, but ", stated * row_s, " s by NSUBOFFS"));
+      first =
+          std::abs(starts[0] - std::round(starts[0])) < 0.01 ? std::round(starts[0]) : starts[0];
+      warnings.insert(concat("the first row starts ", first * row_s,
+                             " s into the observation by its ", "OFFS_SUB, which is used, but ",
+                             stated * row_s, " s by NSUBOFFS"));
     }
     return first * static_cast<double>(row_frames_);
   }
@@ -211,7 +222,8 @@ class SearchRecording : public Recording {
       };
       const double weight = at(weights, 1);
       scales_[i] = static_cast<float>(data_.scale * at(scales, 1) * weight);
-      offsets_[i] = static_cast<float>((((data_.zero - zero_) * at(scales, 1)) + at(offsets, 0)) * weight);
+      offsets_[i] =
+          static_cast<float>((((data_.zero - zero_) * at(scales, 1)) + at(offsets, 0)) * weight);
       if (!(weight > 0)) present_[i % channels_] = 0;
     }
     row_ = row;
@@ -221,7 +233,8 @@ class SearchRecording : public Recording {
     const std::int64_t elements = std::ssize(scales_);
     const std::int64_t first_bit = frame % row_frames_ * elements * bits_;
     thread_local Scratch scratch;
-    const std::span<std::byte> room = scratch.room(ceil_div((first_bit % 8) + (count * elements * bits_), 8));
+    const std::span<std::byte> room =
+        scratch.room(ceil_div((first_bit % 8) + (count * elements * bits_), 8));
     file_.read(table_.offset_of(data_, row_) + (first_bit / 8), room.data(), std::ssize(room));
     const auto* bytes = reinterpret_cast<const char*>(room.data());
     const auto convert = [&](const auto& code) {
@@ -275,7 +288,8 @@ bool recognises(const InputFile& file) {
 }
 
 Recordings open(const InputFile& file, const TextHeader::Values& corrections) {
-  if (file.text(0, 9) != "SIMPLE  =") file.fail("is not a FITS file: it does not start with SIMPLE");
+  if (file.text(0, 9) != "SIMPLE  =")
+    file.fail("is not a FITS file: it does not start with SIMPLE");
   Recordings recordings;
   recordings.push_back(std::make_unique<SearchRecording>(file, corrections));
   return recordings;

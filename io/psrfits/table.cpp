@@ -40,8 +40,8 @@ Column column_of(const TextHeader& header, int number) {
   const std::string form = header.word(key);
   std::uint32_t count = 1;
   const auto [end, error] = std::from_chars(form.data(), form.data() + form.size(), count);
-  const std::map<char, int> bits{{'X', 1},  {'L', 8},  {'B', 8},  {'A', 8},  {'I', 16},
-                                 {'J', 32}, {'K', 64}, {'E', 32}, {'D', 64}, {'C', 64},
+  const std::map<char, int> bits{{'X', 1},  {'L', 8},   {'B', 8},  {'A', 8},  {'I', 16},
+                                 {'J', 32}, {'K', 64},  {'E', 32}, {'D', 64}, {'C', 64},
                                  {'P', 64}, {'M', 128}, {'Q', 128}};
   if (error == std::errc::result_out_of_range || !bits.contains(*end))
     header.refuse(key, "which is no type of a column");
@@ -99,7 +99,8 @@ Table::Table(const InputFile& file, const TextHeader::Values& corrections)
     offset += column.bytes;
     columns_.emplace(header_.word(concat("TTYPE", number)), column);
   }
-  if (offset != row_bytes_) header_.refuse("NAXIS1", concat("but its columns take ", offset, " bytes"));
+  if (offset != row_bytes_)
+    header_.refuse("NAXIS1", concat("but its columns take ", offset, " bytes"));
 }
 
 const Column* Table::find(const std::string& name) const {

@@ -56,8 +56,9 @@ int Scans::field_of(const Spec& sequence, Time time) {
   if (known != centers_.end() && !center.motion) return known->second;
   if (known == centers_.end()) known = centers_.emplace(known, center, 0);
   const SkyPosition now = position_at(*sequence.telescope, center, time);
-  fields_.push_back({eraAnp(now.ra_rad), now.dec_rad,
-                     center.name.empty() ? concat("field ", known - centers_.begin()) : center.name});
+  fields_.push_back(
+      {eraAnp(now.ra_rad), now.dec_rad,
+       center.name.empty() ? concat("field ", known - centers_.begin()) : center.name});
   return known->second = static_cast<int>(ssize(fields_) - 1);
 }
 

@@ -33,9 +33,11 @@ bool counts_to_weights(std::span<const cf32> values, const std::int8_t* __restri
   for (std::size_t n = 0; n < values.size(); ++n) {
     const float re = parts[2 * n];
     const float im = parts[(2 * n) + 1];
-    const std::uint32_t flagged = mask(flags[n] != 0) | mask((bits(re + im) & infinite) == infinite);
+    const std::uint32_t flagged =
+        mask(flags[n] != 0) | mask((bits(re + im) & infinite) == infinite);
     const std::uint32_t count = bits(counts[n]) & mask(bits(counts[n]) < infinite);
-    const std::uint32_t uncounted = mask(count == 0) & ~flagged & mask((bits(re) | bits(im)) << 1 != 0);
+    const std::uint32_t uncounted =
+        mask(count == 0) & ~flagged & mask((bits(re) | bits(im)) << 1 != 0);
     counts[n] = std::bit_cast<float>(count | (uncounted & bits(1)) | (flagged << 31));
     any |= uncounted;
   }

@@ -37,7 +37,8 @@ class Writer : public RowWriter {
   };
 
   void resize() override;
-  void add_integrations(const Spec& sequence, std::int64_t first_frame, std::int64_t count) override;
+  void add_integrations(const Spec& sequence, std::int64_t first_frame,
+                        std::int64_t count) override;
   void check() const override { file_.check(); }
   void read(std::int64_t first, std::int64_t count, StoredRows& rows) override;
 

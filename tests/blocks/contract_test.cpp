@@ -184,7 +184,8 @@ TEST_P(Contract, IsKeptByEveryRegisteredBlock) {
   }
   const TempFolder folder;
   std::vector<std::string> players = sources;
-  players.push_back(concat("{block: read_psrfits, path: '", folder.write("in.sf", psrfits_bytes()), "'}"));
+  players.push_back(
+      concat("{block: read_psrfits, path: '", folder.write("in.sf", psrfits_bytes()), "'}"));
   for (const std::string& format : bench::synthetic_formats()) {
     const bench::SyntheticFile file = bench::write_synthetic_file(format, folder.path(), 1 << 14);
     players.push_back(

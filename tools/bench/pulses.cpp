@@ -32,8 +32,8 @@ struct Survey {
               .clock = Clock{Time::parse("2025-01-01T00:00:00Z"), rate_hz},
               .band = Band{{}, band_hz / static_cast<double>(channels)}};
     for (std::int64_t channel = 0; channel < channels; ++channel) {
-      spec.band->frequencies_hz.push_back(top_hz - ((static_cast<double>(channel) + 0.5) *
-                                                    spec.band->channel_width_hz));
+      spec.band->frequencies_hz.push_back(
+          top_hz - ((static_cast<double>(channel) + 0.5) * spec.band->channel_width_hz));
     }
     return spec;
   }
@@ -98,7 +98,8 @@ class KeepFindings : public Block {
  private:
   [[nodiscard]] Devices devices() const override { return Devices::follow; }
   void prepare() override {
-    if (!in_.spec().records) trials_ = {device().is_gpu() ? Space::pinned : Space::host, in_.spec().size("dm")};
+    if (!in_.spec().records)
+      trials_ = {device().is_gpu() ? Space::pinned : Space::host, in_.spec().size("dm")};
   }
   void process(Step& step) override {
     if (in_.spec().records) {
@@ -118,14 +119,16 @@ class KeepFindings : public Block {
   Buffer<float> trials_;
 };
 
-// The pulse must come back once in each period, but for the last few, and nothing else be as strong.
+// The pulse must come back once in each period, but for the last few, and nothing else be as
+// strong.
 void check_candidates(const Survey& survey, const Spec& spec, std::span<const double> records,
                       std::int64_t frames) {
   std::int64_t found = 0;
   for (; !records.empty(); records = records.subspan(spec.elements())) {
     const auto value = [&](const char* name) { return records[spec.records->column(name)]; };
     if (value("snr") < 8) continue;
-    const auto middle = static_cast<double>((found++ * survey.period) + Survey::start + (Survey::width / 2));
+    const auto middle =
+        static_cast<double>((found++ * survey.period) + Survey::start + (Survey::width / 2));
     if (std::abs((value("offset_s") * survey.rate_hz) - middle) > Survey::width ||
         std::abs((value("dm") / survey.dm()) - 1) > 0.02 || value("snr") < 0.8 * Survey::snr ||
         std::llround(value("beam")) != survey.beams - 1) {
@@ -133,10 +136,12 @@ void check_candidates(const Survey& survey, const Spec& spec, std::span<const do
                   ", with S/N ", value("snr"));
     }
   }
-  if (found == 0 || found < (frames / survey.period) - 2) throw Error("only ", found, " pulses were found");
+  if (found == 0 || found < (frames / survey.period) - 2)
+    throw Error("only ", found, " pulses were found");
 }
 
-// The tree's delays are a little off, so a trial need not equal its direct sum, but must be near it.
+// The tree's delays are a little off, so a trial need not equal its direct sum, but must be near
+// it.
 void check_trials(const Survey& survey, const Spec& spec, const std::vector<double>& trials) {
   const std::vector<std::uint8_t> samples = survey.samples();
   const std::vector<double> hz = survey.spec().band->frequencies_hz;
@@ -145,24 +150,30 @@ void check_trials(const Survey& survey, const Spec& spec, const std::vector<doub
   for (std::size_t trial = 0; trial < trials.size(); trial += 1 + (trials.size() / 200), ++count) {
     double sum = 0;
     for (std::int64_t channel = 0; channel < survey.channels; ++channel) {
-      const double delay_s = dispersion_delay_s(spec.axis("dm").coordinates[trial], hz[channel], hz[0]);
-      const std::int64_t frame = Survey::start + (Survey::width / 2) + std::llround(survey.rate_hz * delay_s);
-      sum += samples[(((frame % survey.period * survey.channels) + channel + 1) * survey.beams) - 1];
+      const double delay_s =
+          dispersion_delay_s(spec.axis("dm").coordinates[trial], hz[channel], hz[0]);
+      const std::int64_t frame =
+          Survey::start + (Survey::width / 2) + std::llround(survey.rate_hz * delay_s);
+      sum +=
+          samples[(((frame % survey.period * survey.channels) + channel + 1) * survey.beams) - 1];
     }
     error += std::pow((trials[trial] - sum) / 18.47, 2) / static_cast<double>(survey.channels);
   }
   // Each channel that takes another sample adds twice its variance.
-  if (!(error / count / 2 < 0.2)) throw Error("fdmt differs from direct sums in ", 50 * error / count, "% of its samples");
+  if (!(error / count / 2 < 0.2))
+    throw Error("fdmt differs from direct sums in ", 50 * error / count, "% of its samples");
 }
 
 void time_search(Context& context, const std::string& kind, const Survey& survey,
                  const std::string& settings = "") {
-  const std::string name = concat(kind, ", ", survey.beams, " x ", survey.channels, " channels, to DM ", survey.max_dm);
+  const std::string name =
+      concat(kind, ", ", survey.beams, " x ", survey.channels, " channels, to DM ", survey.max_dm);
   if (!context.wants(name)) return;
   Description description = Description::parse(
       concat("blocks: [{block: ", kind, ", max_dm: ", survey.max_dm, settings, "}]"));
-  description.blocks.insert(description.blocks.begin(),
-                            {"source", {}, [&] { return std::make_unique<RepeatedPowers>(survey); }});
+  description.blocks.insert(
+      description.blocks.begin(),
+      {"source", {}, [&] { return std::make_unique<RepeatedPowers>(survey); }});
   std::vector<double> kept;
   description.blocks.push_back({"keep", {}, [&] { return std::make_unique<KeepFindings>(kept); }});
   Pipeline pipeline(description, {context.device.text()});
@@ -173,7 +184,8 @@ void time_search(Context& context, const std::string& kind, const Survey& survey
   } else {
     check_candidates(survey, pipeline.spec(kind), kept, whole.block(kind).frames);
   }
-  const auto samples = static_cast<double>(report.block(kind).frames * survey.beams * survey.channels);
+  const auto samples =
+      static_cast<double>(report.block(kind).frames * survey.beams * survey.channels);
   double bytes = 0;
   for (const BlockReport& block : whole.blocks) bytes += static_cast<double>(block.allocated_bytes);
   for (const RingReport& ring : whole.rings) bytes += static_cast<double>(ring.bytes);

@@ -98,9 +98,9 @@ double direct_sum(const Spec& spec, double l, double m) {
 }
 
 void time_track(Context& context, const TrackSizes& sizes, bool rephases) {
-  const std::string name = concat(sizes.antennas, " antennas x ", sizes.channels, " channels x ",
-                                  sizes.frames, " to ", sizes.pixels, "^2, ", sizes.field_deg,
-                                  " deg", rephases ? ", rephased" : "");
+  const std::string name =
+      concat(sizes.antennas, " antennas x ", sizes.channels, " channels x ", sizes.frames, " to ",
+             sizes.pixels, "^2, ", sizes.field_deg, " deg", rephases ? ", rephased" : "");
   if (!context.wants(name)) return;
   const Spec spec = track_spec(sizes);
   const double pixel = 2 * std::sin(sizes.field_deg * std::numbers::pi / 360) / sizes.pixels;
@@ -109,9 +109,10 @@ void time_track(Context& context, const TrackSizes& sizes, bool rephases) {
   const auto exact = [](double rad) { return concat(std::setprecision(17), rad, " rad"); };
   Description description = Description::parse(concat(
       "blocks:\n",
-      rephases ? concat("- {block: rephase, phase_center: {ra: ", exact(spec.phase_center->ra_rad),
-                        ", dec: ", exact(spec.phase_center->dec_rad - std::asin(north * pixel)), "}}\n")
-               : "",
+      rephases
+          ? concat("- {block: rephase, phase_center: {ra: ", exact(spec.phase_center->ra_rad),
+                   ", dec: ", exact(spec.phase_center->dec_rad - std::asin(north * pixel)), "}}\n")
+          : "",
       "- {block: image, integration: 4 h, size: ", sizes.pixels,
       ", field_of_view: ", sizes.field_deg, " deg}\n"));
   description.blocks.insert(description.blocks.begin(),
@@ -125,7 +126,8 @@ void time_track(Context& context, const TrackSizes& sizes, bool rephases) {
 
   const std::vector<float> pixels = images.at(0).as<float>();
   const auto check = [&](int east, int up, double expected, double tolerance) {
-    const float found = pixels.at((((sizes.pixels / 2) + up) * sizes.pixels) + (sizes.pixels / 2) + east);
+    const float found =
+        pixels.at((((sizes.pixels / 2) + up) * sizes.pixels) + (sizes.pixels / 2) + east);
     if (!(std::abs(found - expected) < tolerance)) {
       throw Error("the pixel at ", east, ", ", up, " is ", found, ", not ", expected);
     }
@@ -140,8 +142,8 @@ void time_track(Context& context, const TrackSizes& sizes, bool rephases) {
 }
 
 void track(Context& context) {
-  TrackSizes sizes = context.device.is_gpu() ? TrackSizes{64, 256, 1000, 1024}
-                                             : TrackSizes{64, 64, 100, 1024};
+  TrackSizes sizes =
+      context.device.is_gpu() ? TrackSizes{64, 256, 1000, 1024} : TrackSizes{64, 64, 100, 1024};
   if (context.quick) sizes = {8, 4, 10, 64};
   time_track(context, sizes, false);
   time_track(context, sizes, true);

@@ -1,4 +1,5 @@
-// The writers of visibilities against a plain write of the same ring, both to the temporary folder's page cache.
+// The writers of visibilities against a plain write of the same ring, both to the temporary
+// folder's page cache.
 #include <endian.h>
 #include <unistd.h>
 
@@ -121,7 +122,8 @@ float last_yy(const std::string& kind, const std::string& path, const Sizes& siz
   }
   if (kind == "write_uvfits") {
     std::ifstream file(path, std::ios::binary);
-    for (std::string card(80, 0); file.read(card.data(), 80) && !card.starts_with("END ");) continue;
+    for (std::string card(80, 0); file.read(card.data(), 80) && !card.starts_with("END ");)
+      continue;
     const std::int64_t row_bytes = (sizes.channels * 48L) + (sizes.antennas < 256 ? 56 : 52);
     return std::bit_cast<float>(
         be32toh(word_at(path, round_up(file.tellg(), 2880) + (rows * row_bytes) - 36)));
@@ -144,8 +146,9 @@ double bytes_per_s(const Sizes& sizes, BlockDescription sink) {
   const auto start = std::chrono::steady_clock::now();
   const double busy_s = pipeline.run().block(sink.kind).busy_s;
   const std::chrono::duration<double> whole = std::chrono::steady_clock::now() - start;
-  if (sink.kind != "plain" && last_yy(sink.kind, scratch.path, sizes) !=
-                                  static_cast<float>((sizes.channels * sizes.baselines() * 4) - 1)) {
+  if (sink.kind != "plain" &&
+      last_yy(sink.kind, scratch.path, sizes) !=
+          static_cast<float>((sizes.channels * sizes.baselines() * 4) - 1)) {
     throw Error("the file's last visibility is wrong");
   }
   double bytes = 0;

@@ -227,7 +227,8 @@ std::optional<Source> recognise(const std::string& path) {
   if (vdif::recognises(file)) return inspect_vdif(file);
   if (lwa::recognises(file)) return Source("read_lwa", lwa::open(file));
   if (const auto other = other_headerless_format(file)) return name_only(*other);
-  comment(file.size(), " bytes in no known format: not HDF5, VDIF, DADA, GUPPI, LWA, PSRFITS or SIGPROC");
+  comment(file.size(),
+          " bytes in no known format: not HDF5, VDIF, DADA, GUPPI, LWA, PSRFITS or SIGPROC");
   Source source("read_raw");
   source.settings = {"dtype: u8  # A guess: give the type, or 'bits'",
                      "# axes: {antenna: 4, pol: 2}"};

@@ -12,7 +12,7 @@
 
 namespace fringe {
 
-/// One frame of a stream, or all its records of one time, in host memory.
+/// One frame of a stream, one record, or all the records of one stretch of time, in host memory.
 struct Finding {
   std::shared_ptr<const Spec> spec;
   std::int64_t frames = 1;

@@ -122,9 +122,9 @@ inline std::vector<double> direct_image(const Recording& input, int frame,
   std::vector<Term> terms;
   std::vector<Vector3> zeniths;
   for (int n = frame * image.frames; n < (frame + 1) * image.frames && n < input.frames; ++n) {
-    const Pointing at = spec.phase_center
-                            ? point_at(*spec.telescope, *spec.phase_center, spec.clock->middle_of(n))
-                            : Pointing{{1, 0, 0}, {0, 1, 0}, {0, 0, 1}};
+    const Pointing at =
+        spec.phase_center ? point_at(*spec.telescope, *spec.phase_center, spec.clock->middle_of(n))
+                          : Pointing{{1, 0, 0}, {0, 1, 0}, {0, 0, 1}};
     std::ranges::copy(terms_of(input, n, image, at), std::back_inserter(terms));
     zeniths.push_back({at.u[2], at.v[2], at.w[2]});
   }
@@ -175,7 +175,8 @@ class ImageTest : public DeviceTest {
 
   // Checks every frame of the image at place `index` among the channels and products.
   static void expect_direct_sum(const Recording& made, const Recording& input,
-                                const Definition& definition, int index = 0, double tolerance = 1e-3) {
+                                const Definition& definition, int index = 0,
+                                double tolerance = 1e-3) {
     const std::vector<float> pixels = made.as<float>();
     ASSERT_EQ(made.frames, ceil_div(input.frames, definition.frames));
     for (int frame = 0; frame < made.frames; ++frame) {

@@ -17,7 +17,8 @@ class Track : public ImageTest {
   }
 
   // Each image's BMAJ, BMIN and BPA, in degrees.
-  static std::vector<Vector3> beams(const std::string& blocks, const Recording& input, int gulp = 0) {
+  static std::vector<Vector3> beams(const std::string& blocks, const Recording& input,
+                                    int gulp = 0) {
     const TempFolder folder;
     run("[" + blocks + ", {block: write_fits, path: a.fits}]", {input},
         {.device = device(), .gulp = gulp, .output_dir = folder.path()});
@@ -76,7 +77,8 @@ TEST_P(Track, IsRightWhenItOutgrowsWhatCanBeHeld) {
 TEST_P(Track, MakesAnImageOfEachIntegrationAndWeighsAShortLastOne) {
   const Recording input = tracked();
   for (const int gulp : {1, 2, 7}) {
-    const Recording made = image("integration: 3 samples, size: 24, field_of_view: 9 deg", input, gulp);
+    const Recording made =
+        image("integration: 3 samples, size: 24, field_of_view: 9 deg", input, gulp);
     expect_direct_sum(made, input, {.field_of_view_deg = 9, .frames = 3});
     EXPECT_EQ(made.weight(1, 0), 1);
     EXPECT_FLOAT_EQ(made.weight(2, 0), 1.0F / 3);
@@ -90,15 +92,16 @@ TEST_P(Track, TakesInTheGapsWithinItsTimeAndItsWeightSaysSo) {
   Recording input = tracked();
   Clock& clock = input.spec.clock.value();
   std::vector<Time> times;
-  for (const int minutes : {0, 1, 2, 60, 119, 180, 239}) times.push_back(clock.start.plus(60.0 * minutes));
+  for (const int minutes : {0, 1, 2, 60, 119, 180, 239})
+    times.push_back(clock.start.plus(60.0 * minutes));
   clock = {clock.start, {1, 60}, std::make_shared<std::vector<Time>>(times)};
   const Recording all = image("integration: 12 h, size: 24, field_of_view: 9 deg", input);
   expect_direct_sum(all, input, {.field_of_view_deg = 9, .frames = 7});
   EXPECT_FLOAT_EQ(all.weight(0, 0), 7.0F / 240);
   EXPECT_EQ(all.spec.clock->middle_of(0), clock.start.plus(7200));
 
-  const Result halves = run("{block: image, integration: 2 h, size: 24, field_of_view: 9 deg}", {input},
-                            {.device = device(), .gulp = 3});
+  const Result halves = run("{block: image, integration: 2 h, size: 24, field_of_view: 9 deg}",
+                            {input}, {.device = device(), .gulp = 3});
   ASSERT_EQ(halves.sequences.size(), 2);
   EXPECT_FLOAT_EQ(halves.sequences[0].weight(0, 0), 5.0F / 120);
   EXPECT_FLOAT_EQ(halves.sequences[1].weight(0, 0), 2.0F / 60);
@@ -131,7 +134,8 @@ TEST_P(Track, WeighsByTheDensityOfTheWholeTrack) {
 
 TEST_P(Track, WarnsThatAnUnphasedSkyDrifts) {
   const Recording input = random_visibilities({.frames = 3});
-  const Result result = run("{block: image, size: 24, integration: 3 h}", {input}, {.device = device()});
+  const Result result =
+      run("{block: image, size: 24, integration: 3 h}", {input}, {.device = device()});
   expect_direct_sum(result.only(), input, {.frames = 3});
   EXPECT_TRUE(transforms_test::warns(result, "'rephase'"));
   EXPECT_TRUE(refuses([&] { image("integration: 1 s", input); }, "at least one integration"));
@@ -171,8 +175,8 @@ TEST_P(Rephase, TurnsEachVisibilityByTheChangeOfItsW) {
     Spec& spec = input.spec;
     if (variant > 0) spec.phase_center = SkyPosition{2.5, 0.4};
     if (variant > 1) spec.band->sideband = Sideband::lower;
-    const Recording made = run("{block: rephase, phase_center: {ra: 2.4 rad, dec: 0.5 rad}}", {input},
-                               {.device = device(), .gulp = variant + 1})
+    const Recording made = run("{block: rephase, phase_center: {ra: 2.4 rad, dec: 0.5 rad}}",
+                               {input}, {.device = device(), .gulp = variant + 1})
                                .only();
     EXPECT_EQ(made.spec.phase_center, wanted);
     const std::vector<cf64> before = input.values();
@@ -182,7 +186,8 @@ TEST_P(Rephase, TurnsEachVisibilityByTheChangeOfItsW) {
       const auto [first, second] = spec.baselines[n / 4 % spec.size("baseline")];
       const auto w_m = [&, a = first, b = second](const SkyPosition& center) {
         const Vector3 w = point_at(*spec.telescope, center, time).w;
-        return dot(spec.telescope->antennas[b].enu_m, w) - dot(spec.telescope->antennas[a].enu_m, w);
+        return dot(spec.telescope->antennas[b].enu_m, w) -
+               dot(spec.telescope->antennas[a].enu_m, w);
       };
       const double turns = (w_m(wanted) - (variant > 0 ? w_m(*spec.phase_center) : 0)) *
                            spec.band->frequencies_hz[n / spec.stride("channel") % 3] / 299792458;
@@ -197,8 +202,8 @@ TEST_P(Rephase, WithoutACentreTakesTheFirstZenithAndLeavesPhasedDataAlone) {
   const Result result = run("{block: rephase}", {input}, {.device = device()});
   const Recording& made = result.only();
   const Spec& spec = made.spec;
-  EXPECT_NEAR(point_at(*spec.telescope, spec.phase_center.value(), spec.clock->middle_of(0)).w[2], 1,
-              1e-12);
+  EXPECT_NEAR(point_at(*spec.telescope, spec.phase_center.value(), spec.clock->middle_of(0)).w[2],
+              1, 1e-12);
   EXPECT_TRUE(transforms_test::warns(result, "lost over 10%"));
   EXPECT_EQ(run("{block: rephase}", {made}, {.device = device()}).only().bytes, made.bytes);
 }

@@ -55,9 +55,13 @@ TEST_P(Fdmt, KeepsMostOfTheNarrowestPulse) {
         pulses[(((3 * delay) + std::lround(late)) * channels) + c] = 1;
       }
     }
-    const std::vector<float> found = run(concat("{block: fdmt, max_delay: ", longest, " samples}"), {Recording::of(spec, pulses)}, {device()}).only().as<float>();
+    const std::vector<float> found = run(concat("{block: fdmt, max_delay: ", longest, " samples}"),
+                                         {Recording::of(spec, pulses)}, {device()})
+                                         .only()
+                                         .as<float>();
     for (int delay = 0; delay <= longest; ++delay)
-      ASSERT_GE(found[(3 * delay * (longest + 1)) + delay], least * channels) << delay << " of " << channels;
+      ASSERT_GE(found[(3 * delay * (longest + 1)) + delay], least * channels)
+          << delay << " of " << channels;
   }
 }
 
@@ -72,7 +76,8 @@ TEST_P(Fdmt, GivesTheSameAtAnyGulpForAnyShape) {
     const std::string block = concat("{block: fdmt, max_delay: ", longest, " samples}");
     testing::run_at_gulps(block, {noise_of(DType::f32, longest + 300, spec)}, {device()}, {37}, 0);
     const std::vector<float> ones((longest + 9) * spec.elements(), 1);
-    const std::vector<float> sums = run(block, {Recording::of(spec, ones)}, {device(), 2}).only().as<float>();
+    const std::vector<float> sums =
+        run(block, {Recording::of(spec, ones)}, {device(), 2}).only().as<float>();
     EXPECT_EQ(sums, std::vector<float>(9 * 2 * (longest + 1), channels)) << block;
   }
 }

@@ -11,14 +11,22 @@ TEST_P(Fold, GivesTheWeightedMeanOfEachBin) {
     int bins, integration;
   };
   const Time start = Time::parse("2025-03-01T00:00:00Z");
-  const Spec spec{.axes = {{"channel", 3}, {"pol", 2}}, .clock = Clock{start, 1000}, .validity = Validity{{"channel"}, 5}};
+  const Spec spec{.axes = {{"channel", 3}, {"pol", 2}},
+                  .clock = Clock{start, 1000},
+                  .validity = Validity{{"channel"}, 5}};
   Recording input = noise_of(DType::f32, 1000, spec);
-  for (const float weight : noise<float>(600)) input.weights.push_back(weight > -0.6 ? 1 - std::abs(weight) : weight);
+  for (const float weight : noise<float>(600))
+    input.weights.push_back(weight > -0.6 ? 1 - std::abs(weight) : weight);
   const Values samples = input.values();
   for (const auto& [period, derivative, since_epoch, bins, integration] :
-       {Case{0.0337123, 0, 0, 16, 300}, {0.0337123, 4.2e-13, 3e7, 50, 1000}, {0.71451, 0.01, -2.5, 7, 90}, {0.0021377, -1e-5, 1, 2, 333}}) {
-    const std::string block = concat("{block: fold, period: ", period, " s, period_derivative: ", derivative, ", bins: ", bins,
-               ", integration: ", integration, " samples", since_epoch != 0 ? ", epoch: " + start.plus(-since_epoch).iso() : "", "}");
+       {Case{0.0337123, 0, 0, 16, 300},
+        {0.0337123, 4.2e-13, 3e7, 50, 1000},
+        {0.71451, 0.01, -2.5, 7, 90},
+        {0.0021377, -1e-5, 1, 2, 333}}) {
+    const std::string block =
+        concat("{block: fold, period: ", period, " s, period_derivative: ", derivative,
+               ", bins: ", bins, ", integration: ", integration, " samples",
+               since_epoch != 0 ? ", epoch: " + start.plus(-since_epoch).iso() : "", "}");
     const Recording output = testing::run_at_gulps(block, {input}, {device()}, {7, 256}, 0).only();
     ASSERT_EQ(output.spec.shape_text(), concat("f32 [time, channel 3, pol 2, phase ", bins, "]"));
     ASSERT_EQ(output.frames, ceil_div(1000, integration));
@@ -28,7 +36,8 @@ TEST_P(Fold, GivesTheWeightedMeanOfEachBin) {
       const int frame = i / 6;
       const long double t = since_epoch + ((frame + 0.5L) / 1000);
       const long double turns = (t / period) - (derivative * t * t / (2.0L * period * period));
-      const int place = (((frame / integration * 6) + (i % 6)) * bins) + static_cast<int>((turns - std::floor(turns)) * bins);
+      const int place = (((frame / integration * 6) + (i % 6)) * bins) +
+                        static_cast<int>((turns - std::floor(turns)) * bins);
       const double weight = std::max(0.0F, input.weight(frame, i % 6));
       sums[place] += weight * samples[i];
       weights[place] += weight;

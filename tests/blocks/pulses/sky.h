@@ -34,7 +34,7 @@ struct Search {
 /// Frames of 1 ms, in channels from 1500 down to 1200 MHz: a DM of 1 is about a frame of delay.
 struct Sky {
   int frames, channels, beams;
-  std::vector<float> sigmas;  ///< [frame][channel][beam], before the bandpass.
+  std::vector<float> sigmas;        ///< [frame][channel][beam], before the bandpass.
   std::vector<float> weights = {};  ///< Likewise, if any are not 1.
 
   Sky(int frame_count, int channel_count, int beam_count = 1, unsigned seed = 1)
@@ -60,7 +60,8 @@ struct Sky {
     }
   }
   void add(const Burst& burst) {
-    along(burst, [&](std::size_t at) { sigmas.at(at) += burst.snr / std::sqrt(burst.width * channels); });
+    along(burst,
+          [&](std::size_t at) { sigmas.at(at) += burst.snr / std::sqrt(burst.width * channels); });
   }
   /// Of a boxcar at the true DM, time and width.
   [[nodiscard]] double ideal(const Burst& burst) const {
@@ -114,7 +115,8 @@ inline Search search(const std::vector<Recording>& input, const std::string& set
 
 inline std::ostream& operator<<(std::ostream& stream, const Candidate& each) {
   return stream << "frame " << each.middle << ", DM " << each.dm << ", width " << each.width
-                << ", S/N " << each.snr << ", beam " << each.beam << ", " << each.members << " members";
+                << ", S/N " << each.snr << ", beam " << each.beam << ", " << each.members
+                << " members";
 }
 
 }  // namespace fringe::transforms_test
