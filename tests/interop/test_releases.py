@@ -21,14 +21,18 @@ from pyuvdata import UVData
 RELEASE = ROOT / "tests/releases/c37a0a6"
 
 
-@pytest.fixture
-def stored(fringe):
+def unpack(release, fringe):
     folder = fringe.folder / "stored"
     folder.mkdir()
-    with tarfile.open(RELEASE / "stored.tar.xz") as archive:
+    with tarfile.open(release / "stored.tar.xz") as archive:
         for member in archive:
             (folder / member.name).write_bytes(archive.extractfile(member).read())
     return folder
+
+
+@pytest.fixture
+def stored(fringe):
+    return unpack(RELEASE, fringe)
 
 
 def contents(path):
@@ -77,6 +81,24 @@ def test_a_stored_uvh5_file_is_copied_whole(fringe, stored):
     np.testing.assert_allclose(new.time_array, old.time_array, rtol=0, atol=1e-9)
     np.testing.assert_allclose(new.uvw_array, old.uvw_array, atol=1e-3)
     assert list(new.telescope.antenna_names) == ["A", "B", "C"]
+
+
+def test_stored_records_gains_and_a_moving_centre_open(fringe):
+    stored = unpack(RELEASE.with_name("formats"), fringe)
+    fringe.run("""blocks:
+      - {block: read_hdf5, path: stored/records.h5}
+      - {block: write_csv, path: records.csv}
+      - {block: read_hdf5, name: moving, path: stored/moving.h5}
+      - {block: write_hdf5, path: moving.h5}
+      - {block: calibrate, input: moving, solutions: stored/gains.calh5}
+      - {block: write_hdf5, path: calibrated.h5}""")
+    assert (fringe.folder / "records.csv").read_text() == (stored / "records.csv").read_text()
+    old, new = contents(stored / "moving.h5"), contents(fringe.folder / "moving.h5")
+    assert any("motion" in key for key in old)
+    for key, value in old.items():
+        np.testing.assert_array_equal(new[key], value, err_msg=key)
+    old, new = (samples(folder / "calibrated.h5") for folder in (stored, fringe.folder))
+    np.testing.assert_allclose(new, old, atol=1e-5)
 
 
 def test_files_of_a_killed_run_are_recovered(fringe, stored):
