@@ -61,6 +61,8 @@ class FindPulses : public Block {
   std::optional<PulseSearch> search_;
   std::array<Found, Step::most_deferred> found_;
   std::int64_t steps_ = 0;
+  std::int64_t frames_ = 0;   // Of the sequence.
+  std::int64_t samples_ = 0;  // Of the run.
   std::optional<Sifter> sifter_;
   std::vector<Pulse> peaks_;
 
@@ -193,6 +195,7 @@ class FindPulses : public Block {
   void begin_sequence() override {
     make_search();
     search_->restart();
+    frames_ = 0;
     sifter_.emplace(shape_.positions, shape_.streams, shape_.max_delay, shape_.max_width,
                     [this](const Pulse& pulse, Verdict verdict) { report(pulse, verdict); });
   }
@@ -206,6 +209,8 @@ class FindPulses : public Block {
          frames, lanes_.data(), static_cast<int>(lanes_.size()), static_cast<int>(power_.second),
          static_cast<int>(cells.cell(power_.first + power_.second) - cells.cell(power_.first))},
         *threshold_);
+    frames_ += frames;
+    samples_ += frames * lanes_.size();
     const Found& found = found_[steps_++ % found_.size()];
     executor().copy(found.peaks.data(), search_->peaks().data(), found.peaks.bytes());
     executor().copy(found.summaries.data(), search_->summaries().data(), found.summaries.bytes());
@@ -215,7 +220,15 @@ class FindPulses : public Block {
   }
 
   void end_sequence(Step& step) override {
-    step.then([this] { sifter_->finish(rules()); });
+    step.then([this] {
+      sifter_->finish(rules());
+      if (frames_ > 0 && frames_ <= shape_.max_delay)
+        warn(
+            "a sequence is shorter than the sweep of 'max_dm', so only lower DMs were searched in "
+            "it");
+      if (2 * left_out_.value() > samples_)
+        warn("most samples were left out, because their channels were constant or unsteady");
+    });
   }
 
   [[nodiscard]] SiftingRules rules() const {

@@ -1,6 +1,7 @@
 // Compiles this family's steps for the GPU (see for_each.cuh and teams.cuh).
 #include "blocks/kit/gpu/for_each.cuh"
 #include "blocks/kit/gpu/teams.cuh"
+#include "blocks/pulses/octaves.h"
 #include "blocks/pulses/pulse_kernels.h"
 #include "blocks/pulses/refinement.h"
 

@@ -1,9 +1,8 @@
-// Brings raw powers to zero mean and unit variance, as a row of times for each channel.
+// Finds what brings each channel of raw powers to zero mean and unit variance.
 //
 // Frames are taken in rounds of 256, counted from the start of the sequence. MeasureRounds finds
 // each channel's statistics in each round. TrackLevels follows them from round to round, and
-// decides each channel's offset and gain. LevelSamples applies those, and HalveRate makes each
-// octave from the one before. In the rows, exactly zero means that a sample is left out.
+// decides each channel's offset and gain, which octaves.h applies.
 #pragma once
 
 #include <algorithm>
@@ -303,92 +302,6 @@ struct TrackLevels {
     const float scale = 1 / sqrtf(1 + (2 * fmaxf(0, median(band.correlations, known, team))));
     for (int c = team.member(); c < channels; c += Team::size)
       result[c] = {own[c].mean + (baseline * own[c].sigma), result[c].gain * scale};
-  }
-};
-
-/// Over {rounds * groups of lanes, pieces of a round, lanes of a group}, so that a GPU both reads
-/// and writes memory in long runs.
-struct LevelSamples {
-  static constexpr int group = 32;
-  static constexpr int piece = 16;
-
-  Powers in;
-  const Levelling* levellings;  ///< [round][row]
-  float* rows;                  ///< [row][pitch]
-  int pitch, origin;
-
-  FRINGE_HOST_DEVICE void operator()(std::int64_t sheet, int part, int member) const {
-    const auto [round, which] = divide(sheet, ceil_div(in.lane_count, group));
-    const int index = (which * group) + member;
-    if (index >= in.lane_count) return;
-    const Lane lane = in.lanes[index];
-    const Levelling levelling = levellings[(round * in.lane_count) + lane.row];
-    const int first = (round * round_frames) + (part * piece);
-    struct alignas(16) Piece {
-      float values[piece];
-    } levelled;
-    const bool whole = first + piece <= in.frames && in.weights.complete() && levelling.gain != 0;
-    const auto level = [&](float value, float gain) {
-      const float result = fminf(fmaxf((value - levelling.offset) * gain, -1e5F), 1e5F);
-      return result == 0 ? 1e-20F : result;
-    };
-    if (whole && in.are_bytes) {
-      for (int i = 0; i < piece; ++i)
-        levelled.values[i] = level(in.value<std::uint8_t>(first + i, lane), levelling.gain);
-    } else if (whole) {
-      for (int i = 0; i < piece; ++i)
-        levelled.values[i] = level(in.value<float>(first + i, lane), levelling.gain);
-    } else {
-      for (int i = 0; i < piece; ++i) {
-        const int frame = first + i;
-        const float weight = frame < in.frames && levelling.gain != 0 ? in.weight(frame, lane) : 0;
-        levelled.values[i] = 0;
-        if (!(weight > 0)) continue;
-        // A mean of fewer samples is noisier.
-        levelled.values[i] =
-            level(in.are_bytes ? in.value<std::uint8_t>(frame, lane) : in.value<float>(frame, lane),
-                  levelling.gain * sqrtf(weight));
-      }
-    }
-    const int at = origin + first < pitch ? origin + first : origin + first - pitch;
-    *reinterpret_cast<Piece*>(rows + (std::int64_t{lane.row} * pitch) + at) = levelled;
-  }
-};
-
-/// Over {streams, rounds, pieces}: fills in RoundSummary::sums.
-struct SumPieces {
-  const float* undispersed;  ///< [stream][pitch]: the sum of all channels.
-  RoundSummary* summaries;
-  int pitch, origin, most_rounds;
-
-  FRINGE_HOST_DEVICE void operator()(std::int64_t stream, int round, int piece) const {
-    constexpr int frames = round_frames / RoundSummary::pieces;
-    const float* first = undispersed + (stream * pitch) +
-                         ((origin + (round * round_frames) + (piece * frames)) % pitch);
-    float sum = 0;
-    for (int frame = 0; frame < frames; ++frame) sum += first[frame];
-    summaries[(stream * most_rounds) + round].sums[piece] = sum;
-  }
-};
-
-/// Over {1, rows, samples}. Each sample that is not left out has unit variance.
-struct HalveRate {
-  static constexpr bool takes_several = true;
-
-  const float* from;
-  float* to;
-  int from_pitch, from_origin, to_pitch, to_origin;
-
-  FRINGE_HOST_DEVICE void operator()(std::int64_t /*sheet*/, std::int64_t row, int time) const {
-    struct alignas(8) Pair {
-      float first, second;
-    };
-    const auto wrapped = [](int at, int pitch) { return at < pitch ? at : at - pitch; };
-    const Pair pair = *reinterpret_cast<const Pair*>(from + (row * from_pitch) +
-                                                     wrapped(from_origin + (2 * time), from_pitch));
-    float sum = pair.first + pair.second;
-    if (pair.first != 0 && pair.second != 0) sum = sum == 0 ? 1e-20F : sum * 0.70710678F;
-    to[(row * to_pitch) + wrapped(to_origin + time, to_pitch)] = sum;
   }
 };
 

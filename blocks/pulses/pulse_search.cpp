@@ -5,6 +5,7 @@
 
 #include "blocks/kit/gpu/teams.h"
 #include "blocks/kit/simd.h"
+#include "blocks/pulses/octaves.h"
 
 namespace fringe::pulses {
 namespace {

@@ -305,6 +305,13 @@ TEST(FindPulsesLatency, GivesARecordWithinASweepAndAGulpOfThePulse) {
   Pipeline(description, {"cpu"}).run();
 }
 
+TEST(FindPulsesWarns, OfWhatItCouldNotSearch) {
+  Sky sky(300, 8);
+  EXPECT_TRUE(warns(run("{block: find_pulses, max_dm: 400}", {sky.powers()}), "only lower DMs"));
+  std::ranges::fill(sky.sigmas, 0);
+  EXPECT_TRUE(warns(run("{block: find_pulses, max_dm: 40}", {sky.powers()}), "were constant"));
+}
+
 TEST(FindPulsesRefuses, WhatItCannotSearch) {
   const Recording powers = Sky(16, 8).powers();
   const auto refused = [](const Recording& input, const char* settings, const char* text) {
