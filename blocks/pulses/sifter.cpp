@@ -24,6 +24,23 @@ double reach_of(const Pulse& from, const Pulse& into) {
 // A pulse is seldom as even across the band as leak() takes it to be.
 constexpr double leak_margin = 1.5;
 
+// By how much the steps from one boxcar of a baseline to the next exceed those of white noise.
+// Pulses make steps too, but few, and small ones if the boxcars are short. So this takes the
+// median, and heeds it only where it is plain.
+double excess_variance(const std::deque<float>& baseline, int length) {
+  std::vector<double> sums(baseline.size() + 1);
+  std::inclusive_scan(baseline.begin(), baseline.end(), sums.begin() + 1, std::plus(), 0.0);
+  std::vector<double> steps(sums.size() - (2 * length));
+  for (std::size_t i = 0; i < steps.size(); ++i)
+    steps[i] = std::abs(sums[i + (2 * length)] - (2 * sums[i + length]) + sums[i]);
+  const auto median = steps.begin() + (std::ssize(steps) / 2);
+  std::ranges::nth_element(steps, median);
+  const double ratio = *median / (0.6745 * std::sqrt(2 * length));
+  const double plain =
+      std::max(1.7, 1 + (3 * std::sqrt(length / static_cast<double>(baseline.size()))));
+  return ratio > plain ? (ratio * ratio) - std::pow(plain * plain / ratio, 2) : 0;
+}
+
 }  // namespace
 
 Sifter::Sifter(std::vector<double> positions, std::int64_t beams, int max_delay, int max_width,
@@ -170,7 +187,8 @@ double Sifter::overlap_with_itself(const Pulse& pulse) const {
 // A dispersed pulse fits its sweep plainly better than no sweep. It also still stands out once the
 // mean of the channels is taken from each, as nothing does that comes of a wandering baseline.
 bool Sifter::is_undispersed(const Pulse& pulse, const SiftingRules& rules) const {
-  constexpr double plainly = 3.5;  // In sigma.
+  // In sigma. Wide events are few, and their sweeps are hard to see.
+  const double plainly = pulse.width < 64 ? 3.5 : 2.5;
   if (std::pow(pulse.snr, 2) - std::pow(pulse.undispersed_snr, 2) < plainly * plainly) return true;
   const double lost = overlap_with_itself(pulse);
   const double kept = 1 - lost;
@@ -189,29 +207,21 @@ void Sifter::watch_baseline(int beam, const RoundSummary& summary) {
   while (baseline.size() > most_pieces) baseline.pop_front();
 }
 
-// A real baseline wanders, so a wide boxcar has more noise than its samples say. That shows in the
-// steps from one boxcar of the whole band to the next. Pulses make steps too, but few, and small
-// ones if the boxcars are short. So this takes the median, and heeds it only where it is plain.
+// A real baseline wanders, so a boxcar has more noise than its samples say. What wanders more
+// slowly than the boxcar is wide adds to it in proportion to the width.
 double Sifter::noise_of(const Pulse& pulse) const {
   constexpr int fewest_boxcars = 10;
   const std::deque<float>& baseline = baselines_[pulse.beam];
-  const int length = std::min<std::int64_t>(
-      {std::lround(pulse.width / piece_frames), 8, std::ssize(baseline) / fewest_boxcars});
-  if (length == 0) return 1;
-  std::vector<double> steps;
-  for (auto first = baseline.begin(); baseline.end() - first >= 2 * length; ++first) {
-    const auto middle = first + length;
-    steps.push_back(std::abs(std::reduce(middle, middle + length) - std::reduce(first, middle)));
+  const int longest = std::min<std::int64_t>(8, std::ssize(baseline) / fewest_boxcars);
+  const double pieces = pulse.width / piece_frames;
+  double excess = 0;
+  int length = std::min<int>(std::max(1L, std::lround(pieces)), longest);
+  for (; length > 0; length = length < longest ? std::min(2 * length, longest) : 0) {
+    const double slower = length == longest ? 2 : 1;  // It stands for what is too slow to measure.
+    excess += excess_variance(baseline, length) * std::min(1.0, slower * pieces / length);
   }
-  const auto median = steps.begin() + (std::ssize(steps) / 2);
-  std::ranges::nth_element(steps, median);
-  const double ratio = *median / (0.6745 * std::sqrt(2 * length));
-  const double plain =
-      std::max(1.7, 1 + (3 * std::sqrt(length / static_cast<double>(baseline.size()))));
-  if (ratio <= plain) return 1;
   // A long sweep averages away what the whole band shares, but less of what only parts of it do.
-  const double excess = (ratio * ratio) - std::pow(plain * plain / ratio, 2);
-  return std::sqrt(1 + (excess * std::sqrt(overlap_with_itself(pulse))));
+  return excess == 0 ? 1 : std::sqrt(1 + (excess * std::sqrt(overlap_with_itself(pulse))));
 }
 
 Verdict Sifter::judge(Pulse& pulse, const SiftingRules& rules) {

@@ -45,11 +45,10 @@ def test_a_real_burst_is_found_stored_and_drawn(fringe, data, device, kind, name
     assert abs(pixels[:, coloured, 1].mean(axis=0).argmax() - 256) <= 16
 
 
-@pytest.mark.parametrize("max_dm", [100, 1000])
-def test_real_interference_gives_no_candidate(fringe, data, device, max_dm):
-    assert not search(
-        fringe, device, "read_sigproc", data / "pulses/parkes_8bit_1.fil", max_dm=max_dm
-    )
+@pytest.mark.parametrize(("max_dm", "frames"), [(100, 16), (100, 64), (1000, 1024)])
+def test_real_interference_gives_no_candidate(fringe, data, device, max_dm, frames):
+    path, width = data / "pulses/parkes_8bit_1.fil", f"{frames} samples"
+    assert not search(fringe, device, "read_sigproc", path, max_dm=max_dm, max_width=width)
 
 
 def test_aligned_channels_and_their_sum_are_read_by_your(fringe, data, device, monkeypatch):

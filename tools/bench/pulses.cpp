@@ -128,7 +128,7 @@ void check_candidates(const Survey& survey, const Spec& spec, std::span<const do
     const auto value = [&](const char* name) { return records[spec.records->column(name)]; };
     if (value("snr") < 8) continue;
     const auto middle =
-        static_cast<double>((found++ * survey.period) + Survey::start + (Survey::width / 2));
+        static_cast<double>((found++ * survey.period) + Survey::start) + (Survey::width / 2.0);
     if (std::abs((value("offset_s") * survey.rate_hz) - middle) > Survey::width ||
         std::abs((value("dm") / survey.dm()) - 1) > 0.02 || value("snr") < 0.8 * Survey::snr ||
         std::llround(value("beam")) != survey.beams - 1) {

@@ -227,6 +227,7 @@ TEST_P(FindPulses, TakesBytesInAnyOrderAndAddsPolarisations) {
   spec.axes = {{"pol", 2}, {"channel", 32}};
   std::ranges::reverse(spec.band->frequencies_hz);
   std::vector<std::uint8_t> bytes;
+  bytes.reserve(sky.sigmas.size());
   for (int i = 0; i < 3000 * 64; ++i)
     bytes.push_back(
         std::lround(128 + (10 * sky.sigmas[sky.place(i / 64, 31 - (i % 32), i / 32 % 2)])));
