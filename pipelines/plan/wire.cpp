@@ -316,6 +316,7 @@ class Wiring {
   void align_feeds(Node& node) {
     if (node.state().kind == on_duty(Duty::aligns_feeds).kind) return;
     std::vector<FeedNeed> needs;
+    needs.reserve(node.inputs.size());
     for (const Connection& input : node.inputs)
       needs.push_back(feed_need(node.state(), input.spec));
     if (std::ranges::count(needs, FeedNeed::nothing) == std::ssize(needs)) return;
