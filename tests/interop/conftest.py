@@ -11,6 +11,12 @@ ROOT = Path(__file__).resolve().parents[2]
 PROGRAM = Path(os.environ.get("FRINGE_PROGRAM", ROOT / "build/bin/fringe")).resolve()
 
 
+@pytest.fixture
+def single_blas(monkeypatch):
+    """DP3 refuses to start without this."""
+    monkeypatch.setenv("OPENBLAS_NUM_THREADS", "1")
+
+
 @functools.cache
 def has_gpu():
     version = subprocess.run([PROGRAM, "--version"], capture_output=True, text=True, check=True)

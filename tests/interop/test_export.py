@@ -158,7 +158,7 @@ def changes(fringe, kind):
     return "".join(fits.getdata(fringe.folder / "out.uvfits", "CHANGES")["CHANGE"])
 
 
-def test_dp3_averages_the_measurement_set_and_flags_it_in_place(fringe):
+def test_dp3_averages_the_measurement_set_and_flags_it_in_place(fringe, single_blas):
     rest = "  - {block: flag, name: vis, antennas: [B]}\n" + writers(formats=["ms"])
     text = small(rest, "duration: 96 samples", 4).replace("number: 300", "number: 0")
     fringe.run(text)

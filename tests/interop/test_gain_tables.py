@@ -223,7 +223,7 @@ def test_pyuvdata_applies_solutions_that_span_several_integrations(fringe):
     assert_same(calibrated(fringe, "raw.uvh5", "gains.calh5")[0], expected)
 
 
-def test_gains_agree_with_dp3s_gaincal(fringe):
+def test_gains_agree_with_dp3s_gaincal(fringe, single_blas):
     rng, count, frequencies = np.random.default_rng(1), 12, 150e6 + 1e5 * np.arange(3)
     values = measured(np.ones((3, 78)), random_gains(rng, (3, count, 2)))
     source = source_of(fringe, values + 0.2 * noise(rng, (2, *values.shape)), frequencies)
@@ -265,7 +265,6 @@ def test_gains_agree_with_dp3s_gaincal(fringe):
     subprocess.run(
         [*command, *(f"gaincal.{each}" for each in settings.split())],
         cwd=fringe.folder,
-        env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},
         check=True,
     )
     with h5py.File(fringe.folder / "dp3.h5") as file:

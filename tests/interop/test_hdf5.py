@@ -362,7 +362,7 @@ def test_a_stored_stream_replays_from_its_path_alone(fringe, tmp_path, later):
     with h5py.File(tmp_path / "first.h5", "a") as file:
         assert "block: channelize" in file.attrs["pipeline"]
         assert file["data"].dtype == (np.complex64 if later else [("r", "i1"), ("i", "i1")])
-        file.attrs["format_version"] += 1
+        file.attrs["format_version"] += 2  # The next version is known.
     assert "update Fringe" in refusal(fringe, 1, "read_hdf5", tmp_path / "first.h5")
 
 
