@@ -231,7 +231,8 @@ def test_other_threads_run_during_a_wait_and_can_drain():
 
 
 SCRIPT = """
-import sys, fringe
+import signal, sys, fringe
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background jobs ignore it.
 sys.modules["ipykernel"] = sys  # As in a notebook, which gets the bar.
 @fringe.block("copy")
 class Copy(fringe.Block):
