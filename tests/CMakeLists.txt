@@ -55,12 +55,12 @@ endif()
 # The file sinks have threads of their own. Only the sources that they need are built.
 if(FRINGE_SANITIZE MATCHES thread)
   set(sinks kit/rolling_sink kit/stored_stream kit/visibilities sinks/dump sinks/row_gatherer
-            sinks/write_hdf5 sinks/write_uvh5)
+            sinks/visibility_sink sinks/write_hdf5 sinks/write_uvh5)
   list(TRANSFORM sinks REPLACE ".+" "../blocks/\\0.cpp")
   set_source_files_properties(${sinks} PROPERTIES UNITY_GROUP sinks)
   add_executable(test_sink_threads blocks/sinks/threads_test.cpp ${sinks})
   fringe_may_include(test_sink_threads tests/harness tests/blocks/sinks blocks core/files core/stream core/text)
-  fringe_sources(test_sink_threads ../io ../io/hdf5 ../io/recording ../io/uvh5)
+  fringe_sources(test_sink_threads ../io ../io/hdf5 ../io/recording ../io/rows ../io/uvh5)
   target_include_directories(test_sink_threads PRIVATE ../blocks/kit/include
                              $<TARGET_PROPERTY:fringe_io,INCLUDE_DIRECTORIES>)
   target_link_libraries(test_sink_threads PRIVATE fringe_test_harness $<TARGET_PROPERTY:fringe_io,LINK_LIBRARIES>)
