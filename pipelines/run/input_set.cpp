@@ -16,6 +16,8 @@ std::int64_t frames_to_break(const Spec& spec, std::int64_t from, std::optional<
   const Time end = times[from].after((2 * bridged->frames(spec)) - 1, spec.clock->rate * 2);
   const auto beyond = std::find_if(times.begin() + from, times.end(),
                                    [&](Time time) { return time >= end || time < times[from]; });
+  // A break at the very end could begin a sequence of no frames.
+  if (beyond == times.end()) return Ring::gone;
   return std::max<std::int64_t>(to_gap, beyond - times.begin() - from);
 }
 
