@@ -1,6 +1,5 @@
 // The block `solve`: cuts its input into intervals, and has a Solver find the gains of each.
 #include <algorithm>
-#include <cmath>
 
 #include "blocks/calibrate/predictor.h"
 #include "blocks/calibrate/solver.h"
@@ -108,10 +107,7 @@ class Solve : public Block {
     double longest_m = 0;
     for (const auto [a, b] : input.baselines) {
       if (a != b) used[a] = used[b] = true;
-      const Vector3& from = table[a].enu_m;
-      const Vector3& to = table[b].enu_m;
-      longest_m =
-          std::max(longest_m, std::hypot(to[0] - from[0], to[1] - from[1], to[2] - from[2]));
+      longest_m = std::max(longest_m, baseline_length(table[a], table[b]));
     }
     min_baseline_.require(min_baseline_->m <= longest_m, "leaves no baseline: the longest is ",
                           si(longest_m, "m"));

@@ -7,6 +7,12 @@
 
 namespace fringe::calibrate {
 
+double baseline_length(const Antenna& first, const Antenna& second) {
+  const Vector3& from = first.enu_m;
+  const Vector3& to = second.enu_m;
+  return std::hypot(to[0] - from[0], to[1] - from[1], to[2] - from[2]);
+}
+
 std::int64_t Setup::scratch_bytes(const Spec& stream) const {
   constexpr std::int64_t antenna_bytes = (3 * sizeof(Cf)) + sizeof(Equations::Row) + 13;
   constexpr std::int64_t baseline_bytes = sizeof(Sums) + sizeof(Counts);
@@ -65,12 +71,9 @@ void Solver::choose_baselines(const Spec& stream) {
   used_baselines_ = {};
   for (std::int32_t index = 0; index < equations_.baselines; ++index) {
     const auto [a, b] = stream.baselines[index];
-    const Vector3& from = table[a].enu_m;
-    const Vector3& to = table[b].enu_m;
     const std::int64_t count = equations_.antennas;
     bool is_used = places[a] >= 0 &&
-                   (a == b || std::hypot(to[0] - from[0], to[1] - from[1], to[2] - from[2]) >=
-                                  setup_.least_baseline_m);
+                   (a == b || baseline_length(table[a], table[b]) >= setup_.least_baseline_m);
     if (is_used) {
       std::int32_t& pair = pairs[((a == b ? count : places[b]) * count) + places[a]];
       is_used = pair == 0;

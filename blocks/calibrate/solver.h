@@ -10,6 +10,9 @@ namespace fringe::calibrate {
 
 enum class Solved : std::uint8_t { gain, phase, delay };
 
+/// In metres.
+double baseline_length(const Antenna& first, const Antenna& second);
+
 /// What a stream's labels and the block's parameters make of the problem.
 struct Setup {
   Solved type = Solved::gain;

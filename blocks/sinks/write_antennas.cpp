@@ -77,17 +77,16 @@ class WriteAntennas : public Block {
 
   /// What the gains show is relative to the reference antenna's, and adds to what was applied.
   [[nodiscard]] std::optional<double> delay_s(std::size_t antenna, int feed) const {
-    const std::string& feeds = feeds_;
-    const std::size_t place = feeds.find_first_of(feed == 0 ? "XR" : "YL");
-    if (place == std::string::npos || turns_[(antenna * feeds.size()) + place] == 0.0)
+    const std::size_t place = feeds_.find_first_of(feed == 0 ? "XR" : "YL");
+    if (place == std::string::npos || turns_[(antenna * feeds_.size()) + place] == 0.0)
       return std::nullopt;
     const std::vector<Antenna>& table = first_.telescope->antennas;
     const auto reference =
         std::ranges::find(table, attribute(first_, solved::reference), &Antenna::name);
     const Antenna& base =
         first_.cables_corrected || reference == table.end() ? table[antenna] : *reference;
-    return base.delay_s.at(feed) -
-           (std::arg(turns_[(antenna * feeds.size()) + place]) / (2 * std::numbers::pi * step_hz_));
+    return base.delay_s.at(feed) - (std::arg(turns_[(antenna * feeds_.size()) + place]) /
+                                    (2 * std::numbers::pi * step_hz_));
   }
 
   void close() override {
