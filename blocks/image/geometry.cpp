@@ -77,6 +77,9 @@ Problem problem_of(const Spec& spec, const Options& options) {
   const std::int64_t centre = options.size / 2;
   const double corner = std::min(1.0, 2 * std::pow(static_cast<double>(centre) * problem.pixel, 2));
   problem.lowest_y = -corner / (1 + std::sqrt(1 - corner));
+  // It pads its image by a fifth.
+  if (options.wsclean_cells)
+    problem.wsclean_cells = static_cast<int>(round_up(ceil_div(6 * options.size, 5), 4));
   return problem;
 }
 

@@ -23,6 +23,7 @@ struct Options {
   std::vector<std::string> stokes = {"I"};
   bool psf = false;
   double tolerance = 1e-4;
+  bool wsclean_cells = false;
 
   /// As Reweighting takes it.
   [[nodiscard]] double briggs_factor() const {

@@ -20,6 +20,9 @@ FRINGE_FOR_EACH(PlaneFactors);
 
 FRINGE_FOR_EACH(SampleBeam);
 FRINGE_FOR_EACH(Hold);
+FRINGE_FOR_EACH(CountHeld);
+FRINGE_FOR_EACH(ReweighHeld);
+FRINGE_FOR_EACH(LimitFactors);
 FRINGE_FOR_EACH(PixelFactors);
 FRINGE_FOR_EACH(TakePlane);
 FRINGE_FOR_EACH(StackPlane);

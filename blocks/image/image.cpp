@@ -52,6 +52,10 @@ class Image : public Block, public detail::BridgesGaps, public detail::LogsBeams
   Param<double> tolerance_{this, "tolerance", "The relative error to aim for", 1e-4};
   Param<std::optional<Duration>> integration_{
       this, "integration", "How much of the input makes one image; by default each frame does"};
+  Choice weight_cells_{this,
+                       "weight_cells",
+                       "With integration: whose cells uniform and Briggs weights are counted in",
+                       {"image", "wsclean"}};
   Input<cf32> in_{this, "in", "Visibilities [time, channel, baseline, product]"};
   Output<float> out_{this, "out",
                      "Images [time, m, l], with channel and product before m if asked"};
@@ -155,11 +159,15 @@ class Image : public Block, public detail::BridgesGaps, public detail::LogsBeams
                 .per_channel = *per_channel_,
                 .stokes = stokes_names(*stokes_),
                 .psf = *psf_,
-                .tolerance = *tolerance_};
+                .tolerance = *tolerance_,
+                .wsclean_cells = *weight_cells_ == "wsclean"};
     size_.require(*size_ >= 2 && *size_ <= 16384, "must be between 2 and 16384");
     field_of_view_.require(field_of_view_->rad > 0 && field_of_view_->rad < image::pi + 1e-4,
                            "must be above zero and at most 180 deg");
     robust_.require(!robust_.given() || *weighting_ == "briggs", "needs 'weighting: briggs'");
+    weight_cells_.require(
+        !options_.wsclean_cells || (*integration_ && *weighting_ != "natural" && *size_ >= 32),
+        "needs 'integration', uniform or Briggs weights, and a 'size' of 32 or more");
     robust_.require(std::abs(*robust_) <= 5, "must be between -5 and 5");
     stokes_.require(!options_.stokes.empty() && options_.stokes.size() <= 4,
                     "must name one to four");
@@ -235,10 +243,9 @@ class Image : public Block, public detail::BridgesGaps, public detail::LogsBeams
       }
       if (added_ == 0) {
         const std::int64_t left = in_.spec().frames.value_or(number + frames_) - number;
-        track_->begin(number, std::min(frames_, left));
+        track_->begin(number, std::min(frames_, left), sample_.span());
       }
       track_->add(frame, given, i);
-      if (sample_.size() > 0) track_->sample_beam(sample_.span());
       if (++added_ == frames_) finish_track(step, made++);
     }
     if (track_) step.produced(out_, made);

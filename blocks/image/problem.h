@@ -56,6 +56,7 @@ struct Problem {
   int stokes_count = 1;
   const Spacing* spacings = nullptr;
   std::int64_t spacing_count = 0;
+  std::int64_t spacing_stride = 1;
   const double* waves_per_m = nullptr;  ///< For each channel.
   std::int64_t sets = 1;
   std::int64_t points = 0;  ///< In each set.
@@ -64,6 +65,8 @@ struct Problem {
   double lowest_y = 0;  ///< At the corner of the field, or at the horizon.
   double middle_w = 0;  ///< In wavelengths. Planes are made for w less this, which halves them.
   int planes = 1;
+  /// If not 0, weights are counted in WSClean's cells: so many along u, and half as many along v.
+  int wsclean_cells = 0;
 
   struct Point {
     std::int64_t channel;
@@ -89,7 +92,7 @@ struct Problem {
     return point(channel, index - (channel * spacing_count));
   }
   [[nodiscard]] FRINGE_HOST_DEVICE Point point(std::int64_t channel, std::int64_t place) const {
-    const Spacing& spacing = spacings[place];
+    const Spacing& spacing = spacings[place * spacing_stride];
     const double scale = waves_per_m[channel];
     return {channel, spacing, scale * spacing.uvw_m[0], scale * spacing.uvw_m[1],
             scale * spacing.uvw_m[2]};
@@ -107,6 +110,7 @@ struct Problem {
     return cell_of(index / points, image_point(index));
   }
   [[nodiscard]] FRINGE_HOST_DEVICE std::int64_t cell_of(std::int64_t image, const Point& at) const {
+    if (wsclean_cells > 0) return (image * pixels()) + wsclean_cell_of(at);
     const auto wrapped = [&](double waves) {
       std::int64_t place = llround(waves * pixel * static_cast<double>(size));
       if (place <= -size || place >= size) place %= size;
@@ -118,6 +122,13 @@ struct Problem {
     const std::int64_t mirror =
         (row > 0 ? (size - row) * size : 0) + (column > 0 ? size - column : 0);
     return (image * pixels()) + (cell < mirror ? cell : mirror);
+  }
+  /// Their edges lie on the axes. A point beyond the grid counts in the nearest.
+  [[nodiscard]] FRINGE_HOST_DEVICE std::int64_t wsclean_cell_of(const Point& at) const {
+    const double scale = (at.v < 0 ? -pixel : pixel) * wsclean_cells;
+    const double half = wsclean_cells / 2.0;
+    const auto column = static_cast<int>(fmin(fmax((at.u * scale) + half, 0.0), (2 * half) - 1));
+    return (static_cast<std::int64_t>(fmin(at.v * scale, half - 1)) * wsclean_cells) + column;
   }
   [[nodiscard]] FRINGE_HOST_DEVICE Direction direction(std::int64_t index) const {
     const std::int64_t centre = size / 2;

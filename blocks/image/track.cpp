@@ -19,8 +19,9 @@ int quick_length(double at_least) {
   }
 }
 
-std::int64_t held_bytes(const Problem& problem) {
-  return (problem.images() * problem.points * std::int64_t{sizeof(Cf)}) +
+std::int64_t held_bytes(const Problem& problem, const Options& options) {
+  const std::int64_t each = options.weighting == Weighting::natural ? 8 : 12;
+  return (problem.images() * problem.points * each) +
          (problem.spacing_count * std::int64_t{sizeof(Spacing)});
 }
 
@@ -38,20 +39,27 @@ Track::Sizes::Sizes(const Geometry& geometry, const Options& options, Device dev
   const Problem& problem = geometry.problem;
   const double all_planes =
       (geometry.longest_m * geometry.highest_waves_per_m * planes_per_wave) + width + 1;
-  const auto budget_bytes = static_cast<double>(
-      std::max<std::int64_t>((device.is_gpu() ? 1024L : 256L) << 20, 64 * problem.pixels()));
-  planes = static_cast<int>(std::clamp(
-      budget_bytes / static_cast<double>(grid_size(cells) * sizeof(Cf)), 1.0, all_planes));
+  const auto budget_bytes = [&](bool large) {
+    return static_cast<double>(
+        std::max<std::int64_t>((large ? 1024L : 256L) << 20, 64 * problem.pixels()));
+  };
+  planes = static_cast<int>(
+      std::clamp(budget_bytes(device.is_gpu()) / static_cast<double>(grid_size(cells) * sizeof(Cf)),
+                 1.0, all_planes));
+  // Other weights than natural ones depend on how much is held, so the device may have no say.
+  const bool natural = options.weighting == Weighting::natural;
+  const double room =
+      budget_bytes(natural && device.is_gpu()) / static_cast<double>(held_bytes(problem, options));
   // A visibility takes about as long as five cells of a plane. Long sums of floats lose precision.
   const double worth = all_planes * cells * cells / static_cast<double>(problem.points);
-  frames = static_cast<std::int64_t>(std::clamp(
-      std::min(worth, budget_bytes / static_cast<double>(held_bytes(problem))), 1.0, 4096.0));
+  frames =
+      static_cast<std::int64_t>(std::clamp(natural ? std::min(worth, room) : room, 1.0, 4096.0));
 }
 
 std::int64_t Track::scratch_bytes(const Geometry& geometry, const Options& options, Device device) {
   const Problem& problem = geometry.problem;
   const Sizes sizes(geometry, options, device);
-  return ((sizes.frames + 2) * held_bytes(problem)) +
+  return ((sizes.frames + 1) * held_bytes(problem, options)) +
          ((sizes.planes + 2) * grid_size(sizes.cells) * 8) +
          (problem.pixels() * (24 + (8 * problem.images())));
 }
@@ -66,11 +74,10 @@ Track::Track(Executor& executor, const Spec& spec, Options options)
       tables_(executor, geometry_.problem) {
   const Problem& problem = geometry_.problem;
   const std::int64_t images = problem.images();
-  natural_weights_ = {executor, images * problem.points};
-  if (options_.weighting != Weighting::natural) {
-    weights_ = {executor, images * problem.points};
-    density_ = {executor, images * problem.pixels()};
-  }
+  held_weights_ = {executor, (reweighs() ? sizes_.frames : 1) * images * problem.points};
+  spare_weights_ = {executor, images * problem.points};
+  if (reweighs()) density_ = {executor, images * problem.pixels()};
+  if (options_.wsclean_cells) limits_ = {executor, density_.size()};
   for (Buffer<Sums>* totals : {&natural_, &whole_, &reweighted_, &crowding_}) {
     *totals = {executor, images};
   }
@@ -121,10 +128,8 @@ bool Track::follow(const Spec& spec) {
   spec_ = spec;
   tables_.fill(executor_, spec, geometry_);
   measure(geometry_.basis);
-  Hold weighing = holding(nullptr, {{}, 0, tables_.flags.data()});
-  weighing.spacings = nullptr;
-  hold(weighing);
-  sums_.set(geometry_.problem, natural_weights_.data(), nullptr, whole_);
+  hold(nullptr, {{}, 0, tables_.flags.data()}, nullptr);
+  sums_.set(geometry_.problem, spare_weights_.data(), nullptr, whole_);
   return true;
 }
 
@@ -140,25 +145,27 @@ void Track::measure(const Basis& basis) {
            MeasureSpacings{basis, tables_.level_spacings.data(), tables_.spacings.data()}, 4);
 }
 
-Hold Track::holding(const Cf* frame, const GivenWeights& given) const {
+Grid Track::frame_grid() const {
   const Problem& problem = geometry_.problem;
-  return {problem,
-          frame,
-          given,
-          -(problem.lowest_y / 2) - (geometry_.phased || frame == nullptr ? 0 : 1),
-          {density_.data(), crowding_.data(), options_.briggs_factor()},
-          natural_weights_.data(),
-          weights_.size() > 0 ? weights_.data() : natural_weights_.data(),
-          held_,
-          sizes_.frames,
-          held_spacings_.data(),
+  return {problem.stokes_count, problem.spacing_count, problem.layout.channels};
+}
+
+Slot Track::slot(std::int64_t number) const {
+  Problem problem = geometry_.problem;
+  problem.spacings = held_spacings_.data() + number;
+  problem.spacing_stride = sizes_.frames;
+  return {problem, number, sizes_.frames,
+          held_weights_.data() + (reweighs() ? number * spare_weights_.size() : 0),
           held_values_.data()};
 }
 
-void Track::hold(const Hold& work) {
-  const Problem& problem = geometry_.problem;
-  for_each(executor_, Grid{problem.stokes_count, problem.spacing_count, problem.layout.channels},
-           work);
+void Track::hold(const Cf* frame, const GivenWeights& given, Spacing* spacings) {
+  Slot next = slot(spacings != nullptr ? held_ : 0);
+  next.problem = geometry_.problem;
+  if (spacings == nullptr) next.weights = spare_weights_.data();
+  const double w_turns =
+      -(next.problem.lowest_y / 2) - (geometry_.phased || frame == nullptr ? 0 : 1);
+  for_each(executor_, frame_grid(), Hold{next, frame, given, w_turns, spacings});
 }
 
 // Of very many frames, it is enough to see the longest baseline 16 times in each cell.
@@ -173,49 +180,77 @@ std::int64_t Track::foresight_stride(std::int64_t count) const {
       std::max(1.0, std::min(static_cast<double>(count) / 1024, 1 / (16 * cells_per_frame))));
 }
 
-// A frame's weights must be known when it comes, so the density is that of the track that lies
-// ahead, with none of it missing.
-void Track::begin(std::int64_t first, std::int64_t count) {
+// That of the whole track, with none of it missing.
+void Track::foresee_density() {
+  const std::int64_t stride = foresight_stride(count_);
+  for (std::int64_t frame = first_ + (stride / 2); frame < first_ + count_; frame += stride) {
+    measure(basis_of(frame));
+    for_each(executor_, spare_weights_.size(),
+             Weigh{geometry_.problem,
+                   {{}, 0, tables_.flags.data()},
+                   spare_weights_.data(),
+                   density_.data()},
+             8);
+  }
+}
+
+// The density is settled when an image's first frames must be gridded.
+void Track::reweigh_what_is_held(bool is_last) {
+  const Problem& problem = geometry_.problem;
+  const Reweighting reweighting{density_.data(), crowding_.data(), options_.briggs_factor(),
+                                limits_.data()};
+  if (held_ == added_) {
+    executor_.zero(density_.data(), density_.bytes());
+    for (std::int64_t number = 0; is_last && number < held_; ++number)
+      for_each(executor_, frame_grid(), CountHeld{slot(number), density_.data()});
+    if (!is_last) foresee_density();
+    Problem cells = problem;
+    cells.points = problem.pixels();
+    sums_.set(cells, density_.data(), density_.data(), crowding_);
+    if (const int across = problem.wsclean_cells; across > 0) {
+      for_each(executor_, Grid{problem.images(), across / 2, across},
+               LimitFactors{problem, reweighting, limits_.data()});
+    }
+  }
+  for (std::int64_t number = 0; number < held_; ++number) {
+    for_each(executor_, frame_grid(), ReweighHeld{slot(number), reweighting});
+    sums_.add(problem, slot(number).weights, nullptr, reweighted_);
+    sample_beam(number);
+  }
+}
+
+void Track::begin(std::int64_t first, std::int64_t count, std::span<UvSample> sample) {
+  sample_ = sample;
   first_ = first;
+  count_ = count;
   added_ = held_ = 0;
   highest_w_m_ = 0;
   for (const Buffer<Sums>* totals : {&natural_, &reweighted_}) {
     executor_.zero(totals->data(), totals->bytes());
   }
   executor_.zero(images_.data(), images_.bytes());
-  if (options_.weighting == Weighting::natural) return;
-  const Problem& problem = geometry_.problem;
-  executor_.zero(density_.data(), density_.bytes());
-  const std::int64_t stride = foresight_stride(count);
-  for (std::int64_t frame = first + (stride / 2); frame < first + count; frame += stride) {
-    measure(basis_of(frame));
-    for_each(executor_, weights_.size(),
-             Weigh{problem, {{}, 0, tables_.flags.data()}, weights_.data(), density_.data()}, 8);
-  }
-  Problem cells = problem;
-  cells.points = problem.pixels();
-  sums_.set(cells, density_.data(), density_.data(), crowding_);
 }
 
 void Track::add(const cf32* visibilities, const Weights& weights, std::int64_t index) {
+  if (held_ == sizes_.frames) grid_what_is_held(false);
   const Basis basis = basis_of(first_ + added_);
   for (const Spacing& level : geometry_.level_spacings) {
     highest_w_m_ = std::max(highest_w_m_, std::abs(dot(level.uvw_m, basis.w)));
   }
   measure(basis);
-  hold(holding(options_.psf ? nullptr : reinterpret_cast<const Cf*>(visibilities),
-               {weights, index, tables_.flags.data()}));
-  sums_.add(geometry_.problem, natural_weights_.data(), nullptr, natural_);
-  if (weights_.size() > 0) sums_.add(geometry_.problem, weights_.data(), nullptr, reweighted_);
+  hold(options_.psf ? nullptr : reinterpret_cast<const Cf*>(visibilities),
+       {weights, index, tables_.flags.data()}, held_spacings_.data());
+  sums_.add(geometry_.problem, slot(held_).weights, nullptr, natural_);
   ++added_;
-  if (++held_ == sizes_.frames) grid_what_is_held();
+  ++held_;
+  if (!reweighs()) sample_beam(held_ - 1);
 }
 
-void Track::sample_beam(std::span<UvSample> sample) {
-  for_each(executor_, std::ssize(sample),
-           SampleBeam{geometry_.problem, geometry_.mean_waves_per_m,
-                      weights_.size() > 0 ? weights_.data() : natural_weights_.data(), 1,
-                      gridding_.channels, added_ - 1, sample.data()});
+void Track::sample_beam(std::int64_t number) {
+  const Slot held = slot(number);
+  for_each(executor_, std::ssize(sample_),
+           SampleBeam{held.problem, geometry_.mean_waves_per_m, held.weights, 1, gridding_.channels,
+                      added_ - held_ + number, sample_.data()});
 }
 
 void Track::add_planes(std::int64_t image, int planes) {
@@ -246,9 +281,10 @@ void Track::add_planes(std::int64_t image, int planes) {
   }
 }
 
-void Track::grid_what_is_held() {
+void Track::grid_what_is_held(bool is_last) {
+  if (reweighs()) reweigh_what_is_held(is_last);
   const Problem& problem = geometry_.problem;
-  for (std::int64_t image = 0; held_ > 0 && image < problem.images(); ++image) {
+  for (std::int64_t image = 0; image < problem.images(); ++image) {
     const double waves_per_m =
         problem.sets > 1
             ? spec_.band->frequencies_hz[image / problem.stokes_count] / speed_of_light_m_s
@@ -261,11 +297,11 @@ void Track::grid_what_is_held() {
 }
 
 void Track::finish(double frames, float* images, float* weights) {
-  grid_what_is_held();
+  grid_what_is_held(true);
   FinishTrack work{geometry_.problem,
                    {},
                    images_.data(),
-                   weights_.size() > 0 ? reweighted_.data() : natural_.data(),
+                   reweighs() ? reweighted_.data() : natural_.data(),
                    images};
   for (int n = 0; n < 3; ++n) {
     const Basis basis = basis_of(first_ + (n * (added_ - 1) / 2));

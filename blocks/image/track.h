@@ -1,7 +1,8 @@
 // Makes one dirty image of many frames of visibilities, in memory that does not depend on how many.
 //
-// Frames are weighed as they come, and held until gridding them costs more than the transforms do.
-// They are then gridded (gridder.h), a few planes of w at a time, and those are added to the image
+// Frames are held until gridding them costs more than the transforms do. Uniform and Briggs weights
+// depend on the whole track, so for those as many are held as there is room for. They are then
+// gridded (gridder.h), a few planes of w at a time, and those are added to the image
 // (track_kernels.h).
 #pragma once
 
@@ -25,12 +26,11 @@ class Track {
 
   /// As Imager::follow.
   bool follow(const Spec& spec);
-  /// Starts an image of up to `count` frames, from `first` of the sequence.
-  void begin(std::int64_t first, std::int64_t count);
+  /// Starts an image of up to `count` frames, from `first` of the sequence. `sample` is empty, or
+  /// lies on the device and becomes a fair one of them, for the beam.
+  void begin(std::int64_t first, std::int64_t count, std::span<UvSample> sample);
   /// Adds the next of them, which is frame `index` of the span that `weights` belong to.
   void add(const cf32* visibilities, const Weights& weights, std::int64_t index);
-  /// Keeps `sample`, on the device, a fair one of all the frames added. Call it after each.
-  void sample_beam(std::span<UvSample> sample);
   /// Writes [set][Stokes][m][l], and their weights as shares of `frames` whole frames'.
   void finish(double frames, float* images, float* weights);
 
@@ -50,9 +50,15 @@ class Track {
   [[nodiscard]] Basis basis_of(std::int64_t frame) const;
   [[nodiscard]] std::int64_t foresight_stride(std::int64_t count) const;
   void measure(const Basis& basis);
-  [[nodiscard]] Hold holding(const Cf* frame, const GivenWeights& given) const;
-  void hold(const Hold& work);
-  void grid_what_is_held();
+  [[nodiscard]] bool reweighs() const { return options_.weighting != Weighting::natural; }
+  [[nodiscard]] Grid frame_grid() const;
+  /// With the spacings that are held there.
+  [[nodiscard]] Slot slot(std::int64_t number) const;
+  void hold(const Cf* frame, const GivenWeights& given, Spacing* spacings);
+  void sample_beam(std::int64_t number);
+  void foresee_density();
+  void reweigh_what_is_held(bool is_last);
+  void grid_what_is_held(bool is_last);
   void add_planes(std::int64_t image, int planes);
 
   Executor& executor_;
@@ -66,7 +72,9 @@ class Track {
   Gridding gridding_{};
 
   ArrayTables tables_;
-  Buffer<float> natural_weights_, weights_, density_;
+  Buffer<float> held_weights_;  ///< [slot][image][point], with one slot if they stay natural.
+  Buffer<float> spare_weights_, density_, limits_;
+  std::span<UvSample> sample_;
   /// For each image: of the natural weights, of those of one whole frame, of the weights that are
   /// used, and of the cells of the density.
   Buffer<Sums> natural_, whole_, reweighted_, crowding_;
@@ -75,6 +83,7 @@ class Track {
   Buffer<float> images_;
 
   std::int64_t first_ = 0;
+  std::int64_t count_ = 0;
   std::int64_t added_ = 0;
   std::int64_t held_ = 0;
   double highest_w_m_ = 0;  ///< Of what is held.

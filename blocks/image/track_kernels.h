@@ -10,26 +10,42 @@
 
 namespace fringe::image {
 
-/// Over a grid of [Stokes][spacing][channel]. Within an image, the channels are innermost.
-struct Hold {
+/// Where a frame is held. The next three steps go over a grid of [Stokes][spacing][channel].
+struct Slot {
   Problem problem;
-  const Cf* frame;  ///< Null for the point-spread function.
-  GivenWeights given;
-  double w_turns;  ///< The part of the w term that all pixels share, for each wavelength.
-  Reweighting reweighting;
-  float* natural;  ///< [image][point]
-  float* weights;  ///< The same, unless the weighting is natural.
-  std::int64_t slot, frame_room;
-  Spacing* spacings;  ///< As Gridding has them. Null to find only the natural weights.
-  Cf* values;         ///< [image], and then the same.
+  std::int64_t number, frame_room;
+  float* weights;  ///< This frame's, [image][point]. Within an image, the channels are innermost.
+  Cf* values;      ///< Those of all frames: [image], and then as Gridding has them.
 
-  FRINGE_HOST_DEVICE void operator()(std::int64_t stokes, int spacing, int channel) const {
-    const Problem::Point at = problem.point(channel, spacing);
+  struct Place {
+    std::int64_t image;
+    float& weight;
+    Cf& value;
+  };
+
+  [[nodiscard]] FRINGE_HOST_DEVICE Place at(std::int64_t stokes, int spacing, int channel) const {
     const bool cube = problem.sets > 1;
     const std::int64_t image = cube ? (channel * problem.stokes_count) + stokes : stokes;
     const std::int64_t channels = cube ? 1 : problem.layout.channels;
     const std::int64_t within = cube ? 0 : channel;
     const std::int64_t row = (image * problem.spacing_count) + spacing;
+    return {image, weights[(row * channels) + within],
+            values[(((row * frame_room) + number) * channels) + within]};
+  }
+};
+
+/// Keeps a frame, with its natural weights.
+struct Hold {
+  Slot slot;
+  const Cf* frame;  ///< Null for the point-spread function.
+  GivenWeights given;
+  double w_turns;     ///< The part of the w term that all pixels share, for each wavelength.
+  Spacing* spacings;  ///< As Gridding has them. Null to find only the weights.
+
+  FRINGE_HOST_DEVICE void operator()(std::int64_t stokes, int spacing, int channel) const {
+    const Problem& problem = slot.problem;
+    const Problem::Point at = problem.point(channel, spacing);
+    const Slot::Place place = slot.at(stokes, spacing, channel);
     const Stokes& sum = problem.stokes[stokes];
 #ifndef __CUDA_ARCH__
     // Neighbouring channels lie far apart in the frame, which a CPU does not foresee.
@@ -38,15 +54,40 @@ struct Hold {
     }
 #endif
     const std::array<float, 2> own = given.at(problem.layout, at, sum);
-    float weight = natural[(row * channels) + within] = natural_weight(own, sum);
+    const float weight = place.weight = natural_weight(own, sum);
     if (spacings == nullptr) return;
-    if (weights != natural) {
-      if (weight != 0) weight = reweighting.of(weight, image, problem.cell_of(image, at));
-      weights[(row * channels) + within] = weight;
-    }
-    if (stokes == 0 && channel == 0) spacings[(spacing * frame_room) + slot] = at.spacing;
-    values[(((row * frame_room) + slot) * channels) + within] =
+    if (stokes == 0 && channel == 0)
+      spacings[(spacing * slot.frame_room) + slot.number] = at.spacing;
+    place.value =
         weighted_value(problem, frame, at, sum, own, weight) * unit_phasor(at.w * w_turns);
+  }
+};
+
+/// Adds a held frame's weights to their cells.
+struct CountHeld {
+  Slot slot;
+  float* density;
+
+  FRINGE_HOST_DEVICE void operator()(std::int64_t stokes, int spacing, int channel) const {
+    const Slot::Place place = slot.at(stokes, spacing, channel);
+    if (place.weight == 0) return;
+    add_to_cell(density[slot.problem.cell_of(place.image, slot.problem.point(channel, spacing))],
+                place.weight);
+  }
+};
+
+struct ReweighHeld {
+  Slot slot;
+  Reweighting reweighting;
+
+  FRINGE_HOST_DEVICE void operator()(std::int64_t stokes, int spacing, int channel) const {
+    const Slot::Place place = slot.at(stokes, spacing, channel);
+    if (place.weight == 0) return;
+    const float factor =
+        reweighting.factor(place.weight, place.image,
+                           slot.problem.cell_of(place.image, slot.problem.point(channel, spacing)));
+    place.weight *= factor;
+    place.value = place.value * factor;
   }
 };
 

@@ -38,6 +38,14 @@ FRINGE_HOST_DEVICE inline float natural_weight(const std::array<float, 2>& own,
   return weight == 0 && stokes.either ? (own[0] + own[1]) / 2 : weight;
 }
 
+FRINGE_HOST_DEVICE inline void add_to_cell(float& density, float weight) {
+#ifdef __CUDA_ARCH__
+  atomicAdd(&density, weight);
+#else
+  std::atomic_ref(density).fetch_add(weight, std::memory_order_relaxed);
+#endif
+}
+
 /// Over [image][point]: natural weights, and their sum in each cell unless `density` is null.
 struct Weigh {
   Problem problem;
@@ -49,12 +57,7 @@ struct Weigh {
     const Stokes& stokes = problem.stokes_at(index);
     const std::array<float, 2> own = given.at(problem.layout, problem.image_point(index), stokes);
     const float weight = weights[index] = natural_weight(own, stokes);
-    if (density == nullptr || weight == 0) return;
-#ifdef __CUDA_ARCH__
-    atomicAdd(density + problem.cell_at(index), weight);
-#else
-    std::atomic_ref(density[problem.cell_at(index)]).fetch_add(weight, std::memory_order_relaxed);
-#endif
+    if (density != nullptr && weight != 0) add_to_cell(density[problem.cell_at(index)], weight);
   }
 };
 
@@ -104,16 +107,49 @@ struct SumParts {
 struct Reweighting {
   const float* density;
   const Sums* totals;
-  double briggs_factor;  ///< (5 * 10^-robust)^2; 0 for uniform weights.
+  double briggs_factor;           ///< (5 * 10^-robust)^2; 0 for uniform weights.
+  const float* limits = nullptr;  ///< Of each cell's factor, if any.
 
-  [[nodiscard]] FRINGE_HOST_DEVICE float of(float weight, std::int64_t image,
-                                            std::int64_t cell) const {
+  [[nodiscard]] FRINGE_HOST_DEVICE double factor(std::int64_t image, double crowd) const {
     const Sums& total = totals[image];
+    return 1 / (briggs_factor > 0 ? 1 + (crowd * briggs_factor * total.weight / total.crowding)
+                                  : crowd);
+  }
+  /// By which a weight in the cell is multiplied.
+  [[nodiscard]] FRINGE_HOST_DEVICE float factor(float weight, std::int64_t image,
+                                                std::int64_t cell) const {
     // A density that was foreseen may lack a cell that a baseline only grazes.
-    const double crowd = density[cell] > 0 ? density[cell] : weight;
-    const double divisor =
-        briggs_factor > 0 ? 1 + (crowd * briggs_factor * total.weight / total.crowding) : crowd;
-    return static_cast<float>(weight / divisor);
+    if (density[cell] == 0) return static_cast<float>(factor(image, weight));
+    const auto own = static_cast<float>(factor(image, density[cell]));
+    return limits != nullptr ? fminf(own, limits[cell]) : own;
+  }
+};
+
+/// Over a grid of [image][v][u] of WSClean's cells. Its "rank filter" holds a cell's factor to
+/// three times the mean of those in the 16 x 16 around it. Empty cells have no uniform factor.
+struct LimitFactors {
+  Problem problem;
+  Reweighting reweighting;
+  float* limits;
+
+  FRINGE_HOST_DEVICE void operator()(std::int64_t image, int v, int u) const {
+    constexpr int reach = 8;
+    const int across = problem.wsclean_cells;
+    const auto cell = [&](std::int64_t row, int column) {
+      return (image * problem.pixels()) + (row * across) + column;
+    };
+    if (reweighting.density[cell(v, u)] == 0) return;
+    double sum = 0;
+    int count = 0;
+    for (int row = std::max(v - reach, 0); row < std::min(v + reach, across / 2); ++row) {
+      for (int column = std::max(u - reach, 0); column < std::min(u + reach, across); ++column) {
+        const float crowd = reweighting.density[cell(row, column)];
+        if (crowd == 0 && reweighting.briggs_factor == 0) continue;
+        sum += reweighting.factor(image, crowd);
+        ++count;
+      }
+    }
+    limits[cell(v, u)] = static_cast<float>(3 * sum / count);
   }
 };
 
@@ -125,7 +161,8 @@ struct Reweigh {
 
   FRINGE_HOST_DEVICE void operator()(std::int64_t index) const {
     if (weights[index] == 0) return;
-    weights[index] = reweighting.of(weights[index], index / problem.points, problem.cell_at(index));
+    weights[index] *=
+        reweighting.factor(weights[index], index / problem.points, problem.cell_at(index));
   }
 };
 

@@ -13,6 +13,7 @@ from astropy.time import Time
 from astropy.utils import iers
 from astropy.wcs import WCS
 from pyuvdata import Telescope, UVData, utils
+from scipy import ndimage
 from test_uvh5 import read_strictly
 
 pytestmark = pytest.mark.filterwarnings("ignore:Recalculating uvw_array")
@@ -112,7 +113,17 @@ def test_after_rephase_an_average_keeps_the_source(fringe, device):
 
 
 @pytest.mark.skipif(not shutil.which("wsclean") and "CI" not in os.environ, reason="no WSClean")
-def test_wsclean_makes_the_same_image_and_beam_of_the_measurement_set(fringe, device):
+@pytest.mark.parametrize(
+    ("weighting", "their_weighting"),
+    [
+        ("natural", "natural"),
+        ("uniform, weight_cells: wsclean", "uniform"),
+        ("briggs, robust: -0.5, weight_cells: wsclean", "briggs -0.5"),
+    ],
+)
+def test_wsclean_makes_the_same_image_and_beam_of_the_measurement_set(
+    fringe, device, weighting, their_weighting
+):
     uv = track(40, 360)
     random = np.random.default_rng(4)
     uv.nsample_array[:] = random.uniform(0.2, 1, uv.data_array.shape[:2])[..., None]
@@ -125,12 +136,14 @@ def test_wsclean_makes_the_same_image_and_beam_of_the_measurement_set(fringe, de
   - {{block: read_uvh5, path: in.uvh5}}
   - {{block: rephase, phase_center: {place(CENTER)}}}
   - {{block: write_ms, path: out.ms}}
-  - {{block: image, input: rephase, integration: 12 h, size: 256, field_of_view: 12 deg}}
+  - {{block: image, input: rephase, integration: 12 h, size: 256, field_of_view: 12 deg,
+     weighting: {weighting}}}
   - {{block: write_fits, path: out.fits}}""",
         device=device,
     )
     ((ours, cards),) = [(each.data, each.header) for each in fits.open(fringe.folder / "out.fits")]
-    options = f"-j 1 -size 256 256 -scale {cards['CDELT2']}deg -weight natural -use-wgridder"
+    options = f"-j 1 -size 256 256 -scale {cards['CDELT2']}deg -use-wgridder"
+    options += f" -weight {their_weighting}"
     done = subprocess.run(
         ["wsclean", *options.split(), "-no-small-inversion", "-make-psf", "out.ms"],
         cwd=fringe.folder,
@@ -145,7 +158,7 @@ def test_wsclean_makes_the_same_image_and_beam_of_the_measurement_set(fringe, de
     for pixels, header in (ours, cards), (theirs, their_cards):
         row, column = np.unravel_index(pixels.argmax(), pixels.shape)
         found = WCS(header, fix=False).celestial.pixel_to_world(column, row)
-        assert found.separation(SOURCE).deg < 0.71 * cards["CDELT2"]
+        assert found.separation(SOURCE).deg < cards["CDELT2"]  # The beam is long and slanted.
     # With east to the left, an even axis has its centre one pixel further right in WSClean's files.
     difference = abs(ours[:, :-1] - theirs[:, 1:]).max() / theirs.max()
     beams = [[header[key] for key in ("BMAJ", "BMIN", "BPA")] for header in (cards, their_cards)]
@@ -154,7 +167,14 @@ def test_wsclean_makes_the_same_image_and_beam_of_the_measurement_set(fringe, de
     assert (cards["BUNIT"], cards["EXPTIME"]) == ("Jy/beam", pytest.approx(4 * 3600))
     valid = uv.nsample_array * ~uv.flag_array
     assert cards["DATAFRAC"] == pytest.approx(valid.mean(), rel=1e-5)
-    np.testing.assert_allclose(beams[0][:2], beams[1][:2], rtol=0.05)
+    # WSClean's fit takes in the negative sidelobes, which narrow it unless the weights are natural.
+    np.testing.assert_allclose(
+        beams[0][:2], beams[1][:2], rtol=0.05 if weighting == "natural" else 0.15
+    )
+    psf = fits.getdata(fringe.folder / "wsclean-psf.fits").squeeze()
+    angles = np.radians(cards["BPA"] + np.array([0, 90]))
+    ends = np.array(beams[0][:2]) / 2 / cards["CDELT2"] * [np.cos(angles), -np.sin(angles)]
+    np.testing.assert_allclose(ndimage.map_coordinates(psf, 128 + ends), 0.5, atol=0.05)
     assert abs((beams[0][2] - beams[1][2] + 90) % 180 - 90) < 5
 
 

@@ -67,7 +67,7 @@ struct Term {
 inline std::vector<Term> terms_of(const Recording& input, int frame, const Definition& image,
                                   const Pointing& at) {
   const Spec& spec = input.spec;
-  const std::vector<cf64> values = input.values();
+  const auto* values = reinterpret_cast<const cf32*>(input.bytes.data());
   std::vector<Term> terms;
   for (int channel = 0; channel < spec.size("channel"); ++channel) {
     for (int baseline = 0; baseline < spec.size("baseline"); ++baseline) {

@@ -120,8 +120,8 @@ TEST_P(Track, LeavesOutWhatIsFlaggedInEachPlaneOfACube) {
   }
 }
 
-TEST_P(Track, WeighsByTheDensityOfTheWholeTrack) {
-  const Recording input = tracked(7, 40);
+TEST_P(Track, WeighsByTheDensityOfWhatIsValidInTheWholeTrack) {
+  const Recording input = with_weights(tracked(7, 40));
   const std::string params = "integration: 4 h, size: 24, field_of_view: 20 deg, weighting: ";
   Definition definition{.field_of_view_deg = 20, .frames = 7};
   definition.reweigh = [](double weight, double cell, double /*mean*/) { return weight / cell; };
@@ -130,6 +130,18 @@ TEST_P(Track, WeighsByTheDensityOfTheWholeTrack) {
     return weight / (1 + (cell * 2.5 / mean));
   };
   expect_direct_sum(image(params + "briggs, robust: 0.5", input), input, definition);
+}
+
+TEST_P(Track, ForeseesTheDensityOfATrackThatOutgrowsWhatCanBeHeld) {
+  const Recording input = random_visibilities(
+      {.antennas = 3, .phase_center = SkyPosition{2.5, 0.4}, .frames = 4200, .seconds = 3});
+  Definition definition{.size = 8, .field_of_view_deg = 20, .frames = 4200};
+  definition.reweigh = [](double weight, double cell, double mean) {
+    return weight / (1 + (cell * 25 / mean));
+  };
+  expect_direct_sum(
+      image("integration: 4 h, size: 8, field_of_view: 20 deg, weighting: briggs", input), input,
+      definition, 0, 1e-2);
 }
 
 TEST_P(Track, WarnsThatAnUnphasedSkyDrifts) {
