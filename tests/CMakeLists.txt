@@ -51,8 +51,10 @@ target_sources(${fuzzer} PRIVATE ../tools/cli/other_formats.cpp)
 fringe_may_include(${fuzzer} tools/cli/other_formats.h)
 
 if(FRINGE_WITH_CUDA)
-  add_library(watch_steps MODULE plugins/watch_steps/watch_steps.cpp)
-  target_link_libraries(watch_steps PRIVATE CUDA::cudart ${CMAKE_DL_LIBS})
+  foreach(preload two_cards watch_steps)
+    add_library(${preload} MODULE plugins/${preload}/${preload}.cpp)
+    target_link_libraries(${preload} PRIVATE CUDA::cudart ${CMAKE_DL_LIBS})
+  endforeach()
 endif()
 
 # The file sinks have threads of their own. Only the sources that they need are built.
