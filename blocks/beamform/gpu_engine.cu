@@ -107,7 +107,8 @@ class GpuEngine : public Engine {
                            .most_tiles = ceil_div(staged_frames, tiles_.frames()),
                            .scales_tiles = true}) {
     const GpuInfo card = gpu_info(executor.device());
-    share_memory(card);
+    for_tiles_ = share_memory(card, stage_chunks(shape.pols));
+    for_nibbles_ = share_memory(card, FromNibbles::chunks);
     kernels_ = {shape.mma_only ? kernel_for<false, false>(shape) : kernel_for<true, false>(shape),
                 kernel_for<true, true>(shape), form_beams<FromNibbles, true, false>,
                 form_beams<FromNibbles, true, true>};
@@ -117,7 +118,7 @@ class GpuEngine : public Engine {
                  "give the beamformer its shared memory");
     }
     check_cuda(cudaOccupancyMaxActiveBlocksPerMultiprocessor(
-                   &blocks_, kernels_[0], threads / tiles_.part_bytes, shared_bytes_),
+                   &blocks_, kernels_[0], threads / tiles_.part_bytes, for_tiles_.bytes),
                "count the beamformer's thread blocks");
     blocks_ *= card.multiprocessors;
   }
@@ -152,35 +153,52 @@ class GpuEngine : public Engine {
     product.beams = shape_.beams;
     product.groups = groups_;
     product.steps = steps_;
-    product.sample_slots = sample_slots_;
-    product.weight_slots = weight_slots_;
+    const Room& room = reads_nibbles ? for_nibbles_ : for_tiles_;
+    product.sample_slots = room.sample_slots;
+    product.weight_slots = room.weight_slots;
+    product.kept_steps = room.kept_steps;
+    product.first_shared_slot = room.kept_steps < steps_ ? room.kept_steps : 0;
     product.frames = voltages.frames;
     product.tile_count = tile_count;
-    product.job_tiles = job_tiles(tile_count);
+    product.job_tiles = room.kept_steps > 0 ? job_tiles(tile_count) : 1;
     product.jobs = jobs(tile_count, product.job_tiles);
     const auto kernel = kernels_[(powers ? 1 : 0) + (reads_nibbles ? 2 : 0)];
-    kernel<<<std::min<unsigned>(blocks_, product.jobs), threads / tiles_.part_bytes, shared_bytes_,
+    kernel<<<std::min<unsigned>(blocks_, product.jobs), threads / tiles_.part_bytes, room.bytes,
              stream_>>>(product);
     check_launch("the beamformer");
   }
 
  private:
+  /// As in Product.
+  struct Room {
+    int sample_slots, weight_slots, kept_steps, bytes;
+  };
+
   // The kernel for bytes has a multiprocessor to itself, and that for halves shares it with one
   // more block. wgmma still reads a stage's weights during the next, so they need a slot more than
   // samples.
-  void share_memory(const GpuInfo& card) {
+  [[nodiscard]] Room share_memory(const GpuInfo& card, int sample_chunks) const {
     constexpr int fewest_stages = 3;
-    const int slot_bytes = stage_chunks(shape_.pols) * sizeof(uint4);
-    const int slots = std::max<int>(2 * fewest_stages,
-                                    (card.shared_bytes - 1024) / tiles_.part_bytes / slot_bytes);
+    const int weight_chunks = stage_chunks(shape_.pols);
     const int lag = card.capability == 90 && !shape_.mma_only ? 1 : 0;
-    sample_slots_ = std::min<int>((slots - lag) / 2, most_stages);
-    weight_slots_ = sample_slots_ + lag;
-    if (steps_ > weight_slots_ && steps_ + fewest_stages <= slots) {
-      weight_slots_ = steps_;
-      sample_slots_ = std::min(sample_slots_, slots - steps_);
-    }
-    shared_bytes_ = (sample_slots_ + weight_slots_) * slot_bytes;
+    const int chunks =
+        std::max<int>(fewest_stages * (sample_chunks + weight_chunks),
+                      (card.shared_bytes - 1024) / tiles_.part_bytes / sizeof(uint4));
+    const auto room = [&](int samples, int weights, int kept) {
+      const int used = (samples * sample_chunks) + (weights * weight_chunks);
+      return Room{samples, weights, kept, static_cast<int>(used * sizeof(uint4))};
+    };
+    const int most =
+        std::min((chunks - (lag * weight_chunks)) / (sample_chunks + weight_chunks), most_stages);
+    if (steps_ <= most + lag) return room(most, most + lag, steps_);
+    const int spare = (chunks - (steps_ * weight_chunks)) / sample_chunks;
+    if (spare >= fewest_stages) return room(std::min(most, spare), steps_, steps_);
+
+    // Long jobs that run together have different weights. Unless many are kept, the rest overflow
+    // the L2 cache, and it is better that jobs of one tile share them there.
+    const int weights = (chunks - (fewest_stages * sample_chunks)) / weight_chunks;
+    const int kept = weights - fewest_stages - lag;
+    return 5 * kept >= 2 * steps_ ? room(fewest_stages, weights, kept) : room(most, most + lag, 0);
   }
 
   [[nodiscard]] std::int64_t jobs(std::int64_t tiles, std::int64_t each) const {
@@ -196,8 +214,7 @@ class GpuEngine : public Engine {
       return ceil_div(jobs(tiles, each), blocks_) * ((is_even ? mean : each) + weights_in_tiles);
     };
     std::int64_t best = 1;
-    for (std::int64_t each = 2;
-         steps_ <= weight_slots_ && each <= std::min<std::int64_t>(tiles, 64); ++each) {
+    for (std::int64_t each = 2; each <= std::min<std::int64_t>(tiles, 64); ++each) {
       if (cost(each) < cost(best)) best = each;
     }
     return best;
@@ -208,9 +225,8 @@ class GpuEngine : public Engine {
   Tiles tiles_;
   int groups_;
   int steps_;
-  int sample_slots_ = 0;
-  int weight_slots_ = 0;
-  int shared_bytes_ = 0;
+  Room for_tiles_{};
+  Room for_nibbles_{};
   int blocks_ = 0;
   // For voltages and for powers, from tiles and then from nibbles.
   std::array<void (*)(Product), 4> kernels_{};

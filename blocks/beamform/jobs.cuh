@@ -2,6 +2,8 @@
 // of time. Each tile is taken in stages of 32 antennas.
 #pragma once
 
+#include <utility>
+
 #include "blocks/beamform/engine.h"
 
 namespace fringe::beamform {
@@ -30,13 +32,29 @@ struct Product {
   void* out;
   Powers powers;
   unsigned channels, inputs, beams, groups, steps, frames, tile_count;
-  unsigned job_tiles;  ///< Above 1 only if all of a job's weights fit in shared memory at once.
+  unsigned job_tiles;
   unsigned jobs;
 
   /// From the samples of one tile of frames to the next, and from one channel's to the next.
   std::size_t tile_chunks, channel_chunks;
   /// The stages that shared memory has room for, of samples and of weights.
   unsigned sample_slots, weight_slots;
+  /// The first stages' weights stay for all of a job's tiles, and the others come again for each.
+  unsigned kept_steps;
+  /// The slots for weights are taken in turn from here on. Those before are for a kept stage each.
+  unsigned first_shared_slot;
+};
+
+/// Goes through the places of weights in shared memory.
+struct WeightSlots {
+  unsigned next;
+
+  __device__ explicit WeightSlots(const Product& p) : next(p.first_shared_slot) {}
+
+  __device__ unsigned take(const Product& p, unsigned step) {
+    if (step < p.first_shared_slot) return step;
+    return std::exchange(next, next + 1 == p.weight_slots ? p.first_shared_slot : next + 1);
+  }
 };
 
 struct Job {

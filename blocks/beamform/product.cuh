@@ -123,7 +123,7 @@ __global__ __launch_bounds__(From::threads, 1) void form_beams(const __grid_cons
   constexpr bool wgmma = Best && hopper::has_wgmma;
   constexpr int chunks = stage_chunks(From::pols);
   extern __shared__ __align__(128) uint4 memory[];
-  const auto stage = [&](unsigned slot) { return memory + (slot * chunks); };
+  const auto stage = [&](unsigned slot) { return memory + (slot * From::chunks); };
   uint4* weights = stage(p.sample_slots);
   From from;
   Fetcher fetcher(p, from);
@@ -131,23 +131,24 @@ __global__ __launch_bounds__(From::threads, 1) void form_beams(const __grid_cons
 #pragma unroll 1
   for (; free_slot + 1 < p.sample_slots; ++free_slot) fetcher.fetch(stage(free_slot), weights);
 
-  unsigned weight_slot = 0;
+  WeightSlots weight_slots(p);
   for (unsigned index = blockIdx.x; index < p.jobs; index += gridDim.x) {
     const Job job(p, index);
     Results<From::part_bytes, From::pols> results(p, job);
-    const unsigned first_weight_slot = weight_slot;
+    const WeightSlots first_slots = weight_slots;
 #pragma unroll 1
     for (unsigned tile = job.first_tile; tile < job.end_tile; ++tile) {
       results.begin_tile(tile);
       const bool is_first = tile == job.first_tile;
       typename Multiply::Sums sums = {};
       Multiply::settle(sums);
-      weight_slot = first_weight_slot;
+      if (p.kept_steps == p.steps) weight_slots = first_slots;
 #pragma unroll 1
       for (unsigned step = 0; step < p.steps; ++step) {
-        await_stage<From>(p, is_first || fetcher.is_among_weights(), wgmma && is_first);
+        const bool is_new = is_first || step >= p.kept_steps;
+        await_stage<From>(p, is_new || fetcher.is_among_weights(), wgmma && is_new);
         const unsigned slot = after(free_slot, p.sample_slots);
-        const uint4* own_weights = weights + (weight_slot * chunks);
+        const uint4* own_weights = weights + (weight_slots.take(p, step) * chunks);
         const auto fetch = [&] { fetcher.fetch(stage(free_slot), weights); };
         if constexpr (wgmma) {
           Multiply::by_wgmma(from, stage(slot), own_weights, sums, fetch);
@@ -156,7 +157,6 @@ __global__ __launch_bounds__(From::threads, 1) void form_beams(const __grid_cons
           Multiply::by_mma(from, stage(slot), own_weights, p.groups - job.group, sums);
         }
         free_slot = slot;
-        weight_slot = after(weight_slot, p.weight_slots);
       }
       if constexpr (wgmma) {
         hopper::await_products<0>();

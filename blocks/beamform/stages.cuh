@@ -1,7 +1,8 @@
 // How the beamformer's kernel brings samples and weights through shared memory. They come in from
 // the card's memory, a stage (jobs.cuh) at a time and a few stages before they are needed, also
 // from one job into the next. Samples go out as halves in the registers of the warp whose 16 frames
-// they are. Weights come only with a job's first tile, and stay for the rest.
+// they are. Weights come with a job's first tile, and as many as there is room for stay for the
+// rest.
 //
 // The tensor cores wait while any of this runs, so a thread works out its addresses only once.
 #pragma once
@@ -46,6 +47,7 @@ class FromTiles {
   static constexpr int pols = Pols;
   static constexpr int threads = 256 / PartBytes;
   static constexpr int sharers = warpgroup;  ///< The threads that copy for each other.
+  static constexpr int chunks = stage_chunks(Pols);
   using Loaded = uint4[2];
 
   __device__ FromTiles() {
@@ -136,6 +138,7 @@ class FromNibbles {
   static constexpr int pols = 2;
   static constexpr int threads = 256;
   static constexpr int sharers = 32;
+  static constexpr int chunks = stage_chunks(pols) / 2;
   using Loaded = uint4[2];
 
   __device__ FromNibbles()
@@ -214,17 +217,20 @@ class Fetcher {
   static constexpr int chunks = stage_chunks(From::pols);
   static constexpr int group_chunks = chunks / job_groups;
 
-  __device__ Fetcher(const Product& p, From& from) : p_(p), from_(from) { begin_job(); }
+  __device__ Fetcher(const Product& p, From& from) : p_(p), from_(from), weight_slots_(p) {
+    begin_job();
+  }
 
   /// Whether the next stage has weights, which all the threads copy for each other.
-  [[nodiscard]] __device__ bool is_among_weights() const { return groups_ > 0; }
+  [[nodiscard]] __device__ bool is_among_weights() const { return step_ >= first_fetched_; }
 
   __device__ void fetch(uint4* stage, uint4* weight_slots) {
     from_.copy(p_, stage);
     if (is_among_weights()) copy_weights(weight_slots);
     __pipeline_commit();
     if (++step_ < p_.steps) return;
-    step_ = groups_ = 0;
+    step_ = 0;
+    first_fetched_ = p_.kept_steps;
     if (++tile_ < end_tile_) return begin_tile();
     job_ += gridDim.x;
     begin_job();
@@ -233,6 +239,7 @@ class Fetcher {
  private:
   // After the last job, the stages are of zeros.
   __device__ void begin_job() {
+    first_fetched_ = job_ < p_.jobs ? 0 : p_.steps;
     if (job_ >= p_.jobs) return from_.begin_tile(p_, p_.samples, 0);
     const Job at(p_, job_);
     channel_ = at.channel;
@@ -251,15 +258,15 @@ class Fetcher {
     __builtin_assume(threadIdx.x < From::threads);
     const uint4* weights = p_.weights + ((((std::size_t{channel_} + 1) * p_.groups) - groups_) *
                                          p_.steps * group_chunks);
+    uint4* slot = slots + (weight_slots_.take(p_, step_) * chunks);
 #pragma unroll
     for (int n = 0; n < chunks; n += From::threads) {
       const unsigned index = n + threadIdx.x;
       const unsigned group = index / group_chunks;
-      copy_chunk(slots + (weight_slot_ * chunks) + index,
+      copy_chunk(slot + index,
                  weights + (((group * p_.steps) + step_) * group_chunks) + (index % group_chunks),
                  group < groups_);
     }
-    weight_slot_ = after(weight_slot_, p_.weight_slots);
   }
 
   const Product& p_;
@@ -269,8 +276,9 @@ class Fetcher {
   unsigned tile_ = 0;
   unsigned end_tile_ = 0;
   unsigned step_ = 0;
-  unsigned groups_ = 0;  // From the job's first to the channel's last, while weights are copied.
-  unsigned weight_slot_ = 0;
+  unsigned groups_ = 0;         // From the job's first to the channel's last.
+  unsigned first_fetched_ = 0;  // Of this tile's stages, with weights.
+  WeightSlots weight_slots_;
 };
 
 }  // namespace fringe::beamform

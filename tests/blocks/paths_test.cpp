@@ -222,6 +222,15 @@ TEST_P(Paths, BeamformerReadsFourBitsAsTheyAre) {
   }
 }
 
+// With so many antennas, only some of a job's weights stay in shared memory from tile to tile.
+TEST_P(Paths, BeamformerOfManyAntennas) {
+  for (const auto& [dtype, pols] : {std::pair{DType::ci4, 2}, {DType::ci8, 2}, {DType::ci8, 1}}) {
+    expect_path(
+        "beamform: ", "{block: beamform, directions: {l: {from: -0.5, to: 0.5, count: 130}, m: 0}}",
+        {dtype, 1100, 16, 1008 / pols, {}, Sideband::upper, pols}, 5e-3, 1280);
+  }
+}
+
 TEST_P(Paths, LargeFramesAreIntegratedInPlace) {
   for (const char* operation : {"mean", "max"}) {
     const std::string blocks =

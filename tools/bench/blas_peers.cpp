@@ -46,7 +46,8 @@ struct Factor {
 
 // The time for `before`, and then the products of `a` with the transposes of `b`.
 double product_seconds(Executor& executor, Factor a, Factor b, bool integers, std::int64_t length,
-                       std::int64_t batch, const std::function<void()>& before) {
+                       std::int64_t batch, const std::function<void()>& before,
+                       int count = repeats) {
   void* handle = nullptr;
   call_cublas(cublas(), "cublasCreate_v2", &handle);
   const std::shared_ptr<void> owner(handle,
@@ -69,7 +70,7 @@ double product_seconds(Executor& executor, Factor a, Factor b, bool integers, st
   const auto m = static_cast<int>(a.rows);
   const auto n = static_cast<int>(b.rows);
   const auto k = static_cast<int>(length);
-  return median_seconds(executor, repeats, [&] {
+  return median_seconds(executor, count, [&] {
     before();
     call_cublas(cublas(), "cublasGemmStridedBatchedEx", handle, transposed, as_it_is, m, n, k, one,
                 a.data, input_type, k, a.rows * length, b.data, input_type, k, b.rows * length,
@@ -103,17 +104,23 @@ void compare_with_cublas(Row& row, Device device, const Beams& beams) {
   const std::int64_t count = beams.channels * beams.samples * beams.antennas;
   const std::int64_t weight_count = beams.channels * 2 * beams.beams * beams.antennas;
   const Buffer<std::uint8_t> narrow =
-      noise(executor, size_of(beams.dtype) * std::max(count, weight_count));
+      noise(executor, std::max(count * size_of(beams.dtype), weight_count * size_of(DType::ci16)));
   const Buffer<std::byte> samples(executor, count * size_of(DType::cf16));
   const Buffer<std::byte> weights(executor, weight_count * size_of(DType::cf16));
   const Conversion widen{beams.dtype, DType::cf16};
-  widen.run(executor, narrow.data(), weights.data(), weight_count);
+  // A card's speed depends on the numbers, and real weights use all of their digits.
+  Conversion{DType::ci16, DType::cf16}.run(executor, narrow.data(), weights.data(), weight_count);
+  const auto seconds = [&](int times) {
+    return product_seconds(
+        executor, {weights.data(), 2 * beams.beams}, {samples.data(), beams.samples}, false,
+        2 * beams.antennas, beams.channels,
+        [&] { widen.run(executor, narrow.data(), samples.data(), count); }, times);
+  };
+  const double at_first = seconds(repeats);
   row.baseline_name = "widening and cuBLAS";
-  row.baseline = 1e3 * product_seconds(executor, {weights.data(), 2 * beams.beams},
-                                       {samples.data(), beams.samples}, false, 2 * beams.antennas,
-                                       beams.channels, [&] {
-                                         widen.run(executor, narrow.data(), samples.data(), count);
-                                       });
+  row.baseline =
+      1e3 * seconds(std::clamp(static_cast<int>(beams.lasting_s / at_first), repeats, 1000));
+  row.extra["baseline at first"] = 1e3 * at_first;
 }
 
 std::optional<double> cherk_seconds(Executor& executor, std::int64_t inputs, std::int64_t samples,

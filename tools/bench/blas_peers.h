@@ -22,10 +22,12 @@ struct Beams {
   std::int64_t antennas;
   std::int64_t beams;
   std::int64_t samples;  ///< Of all polarisations together.
+  double lasting_s;      ///< For how long the row kept the card busy.
 };
 
 /// Gives a row in ms its baseline: one pass that widens random samples to fp16, and one real
 /// product for each channel that gives the beams' voltages. The samples need no reordering there.
+/// A card slows under a lasting load, so it runs for as long as the row did.
 void compare_with_cublas(Row& row, Device device, const Beams& beams);
 
 /// The time that OpenBLAS takes on one thread for `batch` triangles of complex floats.

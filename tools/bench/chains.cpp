@@ -100,6 +100,8 @@ class Chains {
     if (small_) return;
     beams("ci4", 256, 1024, "power");
     beams("ci8", 240, 900, "intensity");
+    for (const int antennas : {64, 384, 512, 1024}) beams("ci4", antennas, 1024, "stokes");
+    beams("ci8", 512, 1024, "stokes");
   }
 
   void filters() const {
@@ -215,7 +217,7 @@ class Chains {
       const Spec spec = pipeline.spec("source");
       compare_with_cublas(row, context_.device,
                           {spec.dtype, spec.size("channel"), spec.size("antenna"), chain.beams,
-                           beam_frames * spec.size("pol")});
+                           beam_frames * spec.size("pol"), report.elapsed_s});
     }
     for (const BlockReport& block : report.blocks) {
       const double share = block.busy_s / report.elapsed_s;
