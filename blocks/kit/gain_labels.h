@@ -8,17 +8,6 @@
 
 namespace fringe {
 
-/// The keys of Spec::attributes that a stream of gains, [channel, antenna, pol], has.
-namespace solved {
-/// The feed at each place of `pol`, as "XY". Every stream of gains has this.
-inline constexpr const char* feeds = "solutions";
-inline constexpr const char* reference = "reference_antenna";
-inline constexpr const char* sky = "sky_model";
-inline constexpr const char* integrations = "integrations_each";
-/// The visibilities' label::pols, if their feeds had been picked or reordered.
-inline constexpr const char* picked = "solved_pols";
-}  // namespace solved
-
 /// The blocks that calibrate the stream from within a loop, each between brackets. Gains that are
 /// solved from such a stream are only what those blocks have left.
 inline constexpr const char* calibrating_loops = "calibrating_loops";

@@ -1,7 +1,6 @@
 #include "blocks/kit/point_sources.h"
 
 #include <array>
-#include <sstream>
 
 #include "core/text/named_table.h"
 #include "core/text/text.h"
@@ -48,35 +47,14 @@ constexpr std::array<SourceColumn, 10> source_columns{{
     {"reference_frequency", "|referencefrequency|reffreq|reffrequency|frequency|freq|"},
 }};
 
-/// An angle in two or three fields, such as -0:30, 23 23 24 or -00.30.00, as "-00d30m00s". Dots
-/// mean degrees, as in DP3's lists, and so does the sign for them.
-std::optional<std::string> with_letters(std::string text, bool in_hours) {
-  const bool dotted = std::ranges::count(text, '.') >= 2;
-  if (dotted || text.find("\u00b0") != std::string::npos) in_hours = false;
-  for (int dot = 0; dotted && dot < 2; ++dot) text[text.find('.')] = ' ';
-  for (const std::string_view mark : {":", "\u00b0", "\u2032", "\u2033", "'", "\""}) {
-    for (std::size_t at = 0; (at = text.find(mark)) != std::string::npos;)
-      text.replace(at, mark.size(), " ");
-  }
-  if (text.find_first_not_of("+-0123456789. ") != std::string::npos) return std::nullopt;
-  std::istringstream fields(text);
-  std::string angle;
-  int count = 0;
-  for (std::string field; fields >> field; ++count) {
-    if (count == 3 || field == "+" || field == "-") return std::nullopt;
-    angle += field + (in_hours ? "hms" : "dms")[count];
-  }
-  return count < 2 ? std::nullopt : std::optional(angle);
-}
-
 /// A cell as the same key of a list would have it.
 std::string cell_text(const detail::NamedTable& table, int row, std::string_view key,
                       const detail::Column& column) {
   if (key == "body") return table.cell(row, column);
   const bool is_angle = key == "ra" || key == "dec" || key == "azimuth" || key == "elevation";
-  const std::string plain = table.number(row, {column.index});
   const bool in_hours = key == "ra" && !detail::is_one_of(column.unit, "|deg|degrees|dms|");
-  if (const auto angle = is_angle ? with_letters(plain, in_hours) : std::nullopt) return *angle;
+  if (const auto angle = is_angle ? table.sexagesimal(row, column, in_hours) : std::nullopt)
+    return *angle;
   std::string text = detail::lower(table.number(row, column));
   if (key == "flux") {
     for (const auto& [unit, power] : {std::pair{"mjy", "e-3"}, {"jy", ""}}) {

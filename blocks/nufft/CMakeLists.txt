@@ -1,1 +1,2 @@
 fringe_family(nufft)
+fringe_may_include(fringe_nufft core/device/gpu.h)

@@ -91,9 +91,6 @@ template <class Real>
 std::unique_ptr<Engine<Real>> make_gpu_engine(Executor& executor, const Geometry& geometry,
                                               const Batch& usual);
 
-/// Whether kernels can use this address. Only in a build with CUDA.
-bool is_on_gpu(const void* address);
-
 /// An engine that is made again only when the geometry changes or the batch grows.
 template <class Real>
 class EngineSlot {

@@ -174,10 +174,4 @@ std::unique_ptr<Engine<Real>> make_gpu_engine(Executor& executor, const Geometry
 template std::unique_ptr<Engine<float>> make_gpu_engine(Executor&, const Geometry&, const Batch&);
 template std::unique_ptr<Engine<double>> make_gpu_engine(Executor&, const Geometry&, const Batch&);
 
-bool is_on_gpu(const void* address) {
-  cudaPointerAttributes attributes{};
-  check_cuda(cudaPointerGetAttributes(&attributes, address), "look up an address");
-  return attributes.type == cudaMemoryTypeDevice || attributes.type == cudaMemoryTypeManaged;
-}
-
 }  // namespace fringe::nufft

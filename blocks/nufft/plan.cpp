@@ -5,6 +5,7 @@
 #include "blocks/nufft/engine.h"
 #include "blocks/nufft/point_kernels.h"
 #include "blocks/nufft/type3.h"
+#include "core/device/gpu.h"
 #include "fringe/error.h"
 #include "fringe/nufft.h"
 
@@ -232,9 +233,8 @@ class NufftPlan<Real>::State {
     for_each(executor_, {transforms * work.sizes[0], work.sizes[1], work.sizes[2]}, work);
   }
 
-  bool needs_staging([[maybe_unused]] const void* address) const {
-    if constexpr (with_cuda) return executor_.device().is_gpu() && !nufft::is_on_gpu(address);
-    return false;
+  bool needs_staging(const void* address) const {
+    return executor_.device().is_gpu() && detail::gpu::space_of(address) != Space::gpu;
   }
 
   const void* reachable(const void* address, std::int64_t bytes, Buffer<std::byte>& staging) {

@@ -4,6 +4,7 @@
 
 #include "blocks/sinks/antenna_plots.h"
 #include "blocks/sinks/averager.h"
+#include "core/stream/gain_table.h"
 #include "core/stream/observation.h"
 #include "fringe/block.h"
 #include "fringe/labels.h"
@@ -88,7 +89,7 @@ class WritePng : public Block {
     const bool may_be_gains =
         is_complex(spec.dtype) && spec.find("antenna") != nullptr &&
         spec.elements() == spec.size("channel") * spec.size("antenna") * spec.size("pol");
-    if (kind_ == Kind::automatic && may_be_gains && spec.attributes.contains("solutions"))
+    if (kind_ == Kind::automatic && may_be_gains && spec.attributes.contains(solved::feeds))
       kind_ = Kind::gains;
     plot_.require(
         kind_ != Kind::gains || may_be_gains,

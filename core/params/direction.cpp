@@ -67,10 +67,15 @@ SkyPosition ephemeris_position(const Value& path) {
   }
   Motion motion{Motion::Kind::horizon};
   for (int row = 0; row < table.rows(); ++row) {
+    const auto angle = [&](const detail::Column& column) {
+      const std::string cell =
+          table.sexagesimal(row, column, false).value_or(table.number(row, column));
+      return table.read_text<Angle>(row, column, cell).rad;
+    };
     const Motion::Row next{
         in_days ? Time::from_utc_julian_date({2400000.5, table.read<double>(row, {time->index})})
                 : table.read_text<Time>(row, *time, table.cell(row, *time)),
-        table.read<Angle>(row, *angles[0]).rad, table.read<Angle>(row, *angles[1]).rad};
+        angle(*angles[0]), angle(*angles[1])};
     if (std::abs(next.latitude_rad) > std::numbers::pi / 2) {
       table.fail(row, "an elevation lies within 90 deg of 0");
     }

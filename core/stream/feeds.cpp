@@ -4,6 +4,7 @@
 #include <cmath>
 #include <sstream>
 
+#include "core/stream/gain_table.h"
 #include "fringe/labels.h"
 
 namespace fringe {
@@ -35,7 +36,7 @@ std::map<std::string, Undone> undone_in(const Spec& spec) {
 FeedFaults FeedFaults::of(const Spec& spec) {
   const bool of_antennas = spec.find("antenna") != nullptr || !spec.baselines.empty();
   // Gains are solved, and stored, for the feeds by their names.
-  if (!spec.telescope || !of_antennas || spec.records || spec.attributes.contains("solutions"))
+  if (!spec.telescope || !of_antennas || spec.records || spec.attributes.contains(solved::feeds))
     return {};
   const auto is_plain = [](const Antenna& each) { return !each.swapped && each.rotation_rad == 0; };
   if (std::ranges::all_of(spec.telescope->antennas, is_plain)) return {};

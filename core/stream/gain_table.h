@@ -8,6 +8,17 @@
 
 #include "fringe/spec.h"
 
+/// The keys of Spec::attributes that a stream of gains, [channel, antenna, pol], has.
+namespace fringe::solved {
+/// The feed at each place of `pol`, as "XY". Every stream of gains has this.
+inline constexpr const char* feeds = "solutions";
+inline constexpr const char* reference = "reference_antenna";
+inline constexpr const char* sky = "sky_model";
+inline constexpr const char* integrations = "integrations_each";
+/// The visibilities' label::pols, if their feeds had been picked or reordered.
+inline constexpr const char* picked = "solved_pols";
+}  // namespace fringe::solved
+
 namespace fringe::cal {
 
 /// What the places of a set of gains, [channel][antenna][feed], stand for.

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 #include <sstream>
+#include <tuple>
 
 #include "fringe/error.h"
 #include "fringe/labels.h"
@@ -36,6 +37,14 @@ inline bool same_antenna(const Antenna& a, const Antenna& b) {
   return a.name == b.name && a.number == b.number &&
          std::ranges::equal(a.enu_m, b.enu_m,
                             [](double x, double y) { return std::abs(x - y) < tolerance_m; });
+}
+
+/// Also in all else that the table says of them.
+inline bool same_table_row(const Antenna& a, const Antenna& b) {
+  const auto rest = [](const Antenna& own) {
+    return std::tie(own.delay_s, own.flagged, own.clock_rate, own.swapped, own.rotation_rad);
+  };
+  return same_antenna(a, b) && rest(a) == rest(b);
 }
 
 }  // namespace fringe::label

@@ -151,4 +151,25 @@ std::string NamedTable::number(int row, const Column& column) const {
   return text;
 }
 
+std::optional<std::string> NamedTable::sexagesimal(int row, const Column& column,
+                                                   bool in_hours) const {
+  std::string text = number(row, {column.index});
+  const bool dotted = std::ranges::count(text, '.') >= 2;
+  if (dotted || text.find("\u00b0") != std::string::npos) in_hours = false;
+  for (int dot = 0; dotted && dot < 2; ++dot) text[text.find('.')] = ' ';
+  for (const std::string_view mark : {":", "\u00b0", "\u2032", "\u2033", "'", "\""}) {
+    for (std::size_t at = 0; (at = text.find(mark)) != std::string::npos;)
+      text.replace(at, mark.size(), " ");
+  }
+  if (text.find_first_not_of("+-0123456789. ") != std::string::npos) return std::nullopt;
+  std::istringstream fields(text);
+  std::string angle;
+  int count = 0;
+  for (std::string field; fields >> field; ++count) {
+    if (count == 3 || field == "+" || field == "-") return std::nullopt;
+    angle += field + (in_hours ? "hms" : "dms")[count];
+  }
+  return count < 2 ? std::nullopt : std::optional(angle);
+}
+
 }  // namespace fringe::detail

@@ -47,6 +47,10 @@ class NamedTable {
   }
   /// The cell with a decimal point, a plain minus sign, and the column's unit if it has none.
   [[nodiscard]] std::string number(int row, const Column& column) const;
+  /// An angle in two or three fields, such as -0:30, 23 23 24 or -00.30.00, as "-00d30m00s". Dots
+  /// mean degrees, as in DP3's lists, and so does the sign for them.
+  [[nodiscard]] std::optional<std::string> sexagesimal(int row, const Column& column,
+                                                       bool in_hours) const;
 
   template <class T>
   [[nodiscard]] T read(int row, const Column& column) const {

@@ -4,6 +4,7 @@
 #include <mutex>
 #include <numeric>
 
+#include "core/stream/label_lists.h"
 #include "core/stream/provenance.h"
 #include "fringe/error.h"
 #include "io/recording/join.h"
@@ -31,11 +32,7 @@ bool same_telescope(const Telescope& a, const Telescope& b) {
     return std::tie(own.name, own.latitude_rad, own.longitude_rad, own.height_m, own.feeds,
                     own.x_orientation);
   };
-  const auto row = [](const Antenna& own) {
-    return std::tie(own.name, own.number, own.enu_m, own.delay_s, own.flagged, own.clock_rate,
-                    own.swapped, own.rotation_rad);
-  };
-  return site(a) == site(b) && std::ranges::equal(a.antennas, b.antennas, {}, row, row);
+  return site(a) == site(b) && std::ranges::equal(a.antennas, b.antennas, label::same_table_row);
 }
 
 // The first way in which one description cannot stand for the other, their times apart.

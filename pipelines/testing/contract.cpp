@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <set>
 
+#include "core/stream/gain_table.h"
 #include "fringe/cells.h"
 #include "pipelines/testing/described.h"
 #include "pipelines/testing/identity.h"
@@ -221,7 +222,7 @@ class Contract {
         const auto& [value, weight, spec, element] = clean_.samples[i];
         const Identity result(*spec, element);
         // Gains are solved for together, so that each comes of every antenna and channel.
-        require(spec->attributes.contains("solutions") || result.may_come_of(source, axis),
+        require(spec->attributes.contains(solved::feeds) || result.may_come_of(source, axis),
                 "element ", element, " of ", spec->shape_text(), " comes of the input's second ",
                 axis, ", but is labelled as another");
         places.insert(index_on(*spec, axis, element));

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "core/stream/delay_spectrum.h"
+#include "core/stream/gain_table.h"
 #include "core/stream/provenance.h"
 
 namespace fringe::detail {
@@ -202,7 +203,7 @@ std::vector<Subject> subjects_of(const Spec& spec) {
     return subjects;
   }
   if (spec.find("l") != nullptr && spec.find("m") != nullptr) return {Subject::image};
-  if (spec.attributes.contains("solutions") && spec.find("antenna") != nullptr &&
+  if (spec.attributes.contains(solved::feeds) && spec.find("antenna") != nullptr &&
       is_complex(spec.dtype)) {
     if (spec.size("channel") == 1) return {Subject::gains};
     return {Subject::gains, Subject::antenna_gains};
@@ -259,7 +260,7 @@ std::vector<std::string> antenna_names(const Spec& spec) {
 
 std::vector<std::string> product_names(const Spec& spec) {
   if (!spec.products.empty() || spec.size("pol") != 2) return spec.products;
-  const std::string stated = attribute(spec, "solutions");
+  const std::string stated = attribute(spec, solved::feeds);
   const std::string feeds = stated.size() == 2 ? stated : feed_letters(spec);
   return {feeds.substr(0, 1), feeds.substr(1)};
 }

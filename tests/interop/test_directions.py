@@ -22,6 +22,10 @@ TRACK = "Time (UTC);Az (deg);El (deg)\r\n" + "".join(
 TRACK_IN_DAYS = "MJD,az,el\n" + "".join(
     f"{60919 + (11 * 3600 + n) / 86400!r},{350 + n},{40 + n / 2}\n" for n in range(0, 21, 2)
 )
+TRACK_IN_MINUTES = "time,az,el\n" + "".join(
+    f"2025-09-01T11:00:{n:02},{349 + n}:59:59.999999,{40 + n // 2}°{30 * (n % 2)}′\n"
+    for n in range(21)
+)
 
 
 def seen_direction(fringe, direction, start, frames=1):
@@ -73,7 +77,9 @@ def test_bodies_are_where_astropy_puts_them(fringe, body):
     assert off_arcsec < 0.05
 
 
-@pytest.mark.parametrize("table", [TRACK, TRACK_IN_DAYS], ids=["utc", "mjd"])
+@pytest.mark.parametrize(
+    "table", [TRACK, TRACK_IN_DAYS, TRACK_IN_MINUTES], ids=["utc", "mjd", "dms"]
+)
 def test_an_ephemeris_is_followed_between_its_rows_and_through_north(fringe, table):
     fringe.write(table, "track.csv")
     seconds = np.arange(20) + 0.5
