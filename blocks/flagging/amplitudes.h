@@ -69,9 +69,9 @@ struct LoadAmplitudes {
   }
 };
 
-/// Over {1, channels, baselines}, after FindFactors. An integration that lacks samples
-/// is noisier, which would look like a burst. So its amplitude is changed to what the fullest one
-/// so far would have had: the noise is scaled down, and the sky is not.
+/// Over {1, channels, baselines}, with the last findings of FindFactors. An integration that lacks
+/// samples is noisier, which would look like a burst. So its amplitude is changed to what the
+/// fullest one so far would have had: the noise is scaled down, and the sky is not.
 struct AllowForWeights {
   Window input;
   Planes planes;
@@ -104,9 +104,7 @@ struct AllowForWeights {
                          if (other >= plane.frames) return all(no_value);
                          return plane(plane.amplitudes, plane.at(other, channel));
                        }).median();
-    // The share of the squared amplitude that is noise, by a fit to Rice's distribution.
-    const Four ratio = plane(plane.factors, 0) / (0.5F * plane(plane.factors, 1));
-    const Four noisy = or_else(ratio * ratio * (all(0.27F) + (0.73F * ratio * ratio)), all(1));
+    const Four noisy = plane(plane.noise_share, 0);
     const Four sky = all(1) - roots(share + (noisy * (all(1) - share)));
     own = (roots(share) * own) + (sky * or_else(usual, own));
   }
@@ -119,22 +117,27 @@ struct WriteFlags {
   Planes array;
   bool has_array;
   int shares;
-  float* weights;  ///< Of the step, one for each visibility.
-  int* counts;     ///< For each call, the visibilities that are newly flagged.
+  float* weights;  ///< Of the step, one for each visibility or for all products of a baseline.
+  VisibilityLayout::Strides cell;
+  int* counts;  ///< For each call, the visibilities that are newly flagged.
 
   FRINGE_HOST_DEVICE void operator()(std::int64_t sheet, int channel, int share) const {
     const int frame = static_cast<int>(sheet);
     bool everywhere = false;
     for (int mean = 0; has_array && mean < array.baselines; ++mean)
       everywhere |= !array[mean].is_clean(array.shape.at(frame, channel));
+    const std::int64_t cells =
+        input.layout.elements() / (cell.product == 0 ? input.layout.products : 1);
+    float* of_frame = weights + ((input.first + frame) * cells);
     int count = 0;
     for (int baseline = share; baseline < own.baselines; baseline += shares) {
       const bool flags = everywhere || !own[baseline].is_clean(own.shape.at(frame, channel));
       const Four given = input.weights_at(frame, channel, baseline);
-      float* to = weights + input.at(frame, channel, baseline);
+      float* to = of_frame + cell.at(channel, baseline, 0);
       for (int p = 0; p < Four::size; ++p) {
         if (p >= input.layout.products) break;
-        to[p * input.layout.sample.product] = flags ? 0 - fabsf(unsuspended(given[p])) : given[p];
+        if (p == 0 || cell.product != 0)
+          to[p * cell.product] = flags ? 0 - fabsf(unsuspended(given[p])) : given[p];
         count += flags && given[p] > 0 ? 1 : 0;
       }
     }

@@ -11,6 +11,7 @@ namespace fringe::flagging {
 struct BaselineSum {
   Mean amplitude;
   Mean scatter;
+  Four bright;     ///< How many could have had a scatter.
   Four squares;    ///< Of the amplitudes.
   Four variances;  ///< Of their noise.
   float flagged;   ///< How many have been flagged by themselves.
@@ -49,9 +50,11 @@ struct SumBaselines {
       const bool clean = plane.is_clean(place);
       sum.amplitude.add(clean ? amplitude : all(no_value));
       // In the first few frames, noise makes some baselines seem bright.
-      if (clean && plane.seen >= Eight::size && plane.is_bright())
+      if (clean && plane.seen >= Eight::size && plane.is_bright()) {
         sum.scatter.add(value_of<Quantity::scatter>(plane, place, channel) *
                         plane(plane.factors, 1));
+        sum.bright = sum.bright + known(amplitude * plane(plane.factors, 1));
+      }
       const Four noise = plane(plane.noises, channel) * plane(plane.factors, 0);
       if (clean) {
         sum.squares = sum.squares + or_else(amplitude * amplitude, all(0));
@@ -77,6 +80,7 @@ struct AverageBaselines {
         const BaselineSum& sum = sums[shape.at(group, row, lane)];
         whole.amplitude.add(sum.amplitude);
         whole.scatter.add(sum.scatter);
+        whole.bright = whole.bright + sum.bright;
         whole.squares = whole.squares + sum.squares;
         whole.variances = whole.variances + sum.variances;
         whole.flagged += sum.flagged;
@@ -87,12 +91,18 @@ struct AverageBaselines {
     const bool mostly = whole.flagged > greatest(whole.amplitude.count);
     // Where the baselines see different skies, their mean jumps if some are left out.
     const Four spread = whole.squares - (whole.amplitude.sum * whole.amplitude.value());
-    const Four amplitude = if_below(0.05F * whole.variances * whole.amplitude.count,
-                                    whole.flagged * (spread - (2 * whole.variances)), all(no_value),
-                                    whole.amplitude.value());
+    Four amplitude = if_below(0.05F * whole.variances * whole.amplitude.count,
+                              whole.flagged * (spread - (2 * whole.variances)), all(no_value),
+                              whole.amplitude.value());
+    // A few bright ones do not show how much they differ.
+    if (8 * whole.flagged > greatest(whole.amplitude.count))
+      amplitude = if_below(whole.variances, 0.1F * whole.squares, all(no_value), amplitude);
+    // The mean of fewer baselines would be noisier than its neighbours.
+    const Four scatter =
+        if_below(whole.scatter.count, 0.8F * whole.bright, all(no_value), whole.scatter.value());
     // The scatter depends a little on which neighbours are flagged. On a pedestal, finest_share
     // allows for that.
-    const Four means[] = {amplitude, whole.scatter.value() + all(6)};
+    const Four means[] = {amplitude, scatter + all(6)};
     for (int n = 0; n < 2; ++n) {
       const Plane plane = to[n];
       plane(plane.amplitudes, place) = mostly ? all(no_value) : means[n];

@@ -12,6 +12,10 @@ namespace fringe::flagging {
 
 struct Extent {
   int first_frame, end_frame, first_channel, end_channel;
+
+  [[nodiscard]] FRINGE_HOST_DEVICE int samples() const {
+    return (end_frame - first_frame) * (end_channel - first_channel);
+  }
 };
 
 /// Boxes of one shape and size, [time][channel]. They overlap by half, and count backwards from the
@@ -75,11 +79,12 @@ struct Boxes {
   /// The most that a sample of the box scatters by, whatever its mean.
   [[nodiscard]] FRINGE_HOST_DEVICE Four noise(const Plane& plane, const Extent& box) const {
     if (quantity == Quantity::scatter) return all(1e37F);
-    const int count = size > 16 ? 4 : 1;
+    // The noise may change much within a box, as in a notch.
+    const int count = size > 16 || is_broad() ? 4 : 1;
     Mean mean;
     for (int n = 0; n < count; ++n) {
       const auto within = [&](int first, int end) {
-        return first + (((2 * n) + 1) * (end - first) / (size > 16 ? 8 : 2));
+        return first + (((2 * n) + 1) * (end - first) / (count == 4 ? 8 : 2));
       };
       mean.add(plane.noise(within(box.first_frame, box.end_frame),
                            within(box.first_channel, box.end_channel)));
@@ -148,9 +153,24 @@ struct AverageBoxes {
     if (Of == Quantity::amplitude || plane.is_bright())
       sum = boxes.is_broad() ? over_channels(plane, box) : over_frames(plane, box);
     store_box<Of>(plane, boxes.at(time, channel), box.first_channel, sum);
+    if (Of == Quantity::scatter && boxes.is_broad() && boxes.size > 16)
+      plane.temporary(plane.fills, boxes.at(time, channel)).count *= evenness(plane, box);
   }
 
  private:
+  // On a steep bandpass the noisiest channels make most of the mean. This is the share that counts.
+  FRINGE_HOST_DEVICE static float evenness(const Plane& plane, const Extent& box) {
+    Mean noise;
+    Mean squares;
+    for (int n = 0; n < 8; ++n) {
+      const int channel = box.first_channel + (((2 * n) + 1) * box.samples() / 16);
+      const Four one = plane(plane.noises, channel) * plane(plane.factors, 1);
+      noise.add(one);
+      squares.add(one * one);
+    }
+    return fminf(1, average(noise.value() * noise.value() / squares.value()));
+  }
+
   FRINGE_HOST_DEVICE static BoxSum over_channels(const Plane& plane, const Extent& box) {
     BoxSum sum;
     // With the levels taken off, it does not matter which channels of a bandpass are left out.

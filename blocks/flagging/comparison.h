@@ -31,8 +31,12 @@ struct Comparison {
     return any_known(glance) && score(signs(glance) * (own - glance), noise_on(glance)) < 0.55F;
   }
 
-  /// By how much the box stands out in each product, or zeros if it does not.
-  [[nodiscard]] FRINGE_HOST_DEVICE Four height(Four glance) const {
+  struct Finding {
+    Four height = {};  ///< By how much the box stands out in each product, or zeros if it does not.
+    bool hidden_edges = false;
+  };
+
+  [[nodiscard]] FRINGE_HOST_DEVICE Finding find(Four glance) const {
     const Four sign = signs(glance);
     const Eight pairs =
         Eight::sorted([&](int n) { return sign * line.around(place, (n + 1) * apart); });
@@ -45,7 +49,7 @@ struct Comparison {
       return sigma + (2.5F * higher(all(0), high - pairs.ranked[0] - (2.6F * sigma)));
     };
     const Four above = if_below(pairs.count, all(3), all(0), (sign * own) - pairs.mean_of_middle());
-    if (score(above, scatter_up_to(pairs.ranked[4])) < 1) return all(0);
+    if (score(above, scatter_up_to(pairs.ranked[4])) < 1) return {};
 
     // Beside a step in the gain, a box is above the pairs but level with one side.
     const Four slope = sign * slope_beside(sigma);
@@ -66,14 +70,16 @@ struct Comparison {
     const auto exceeds = [&](float share) {
       return score(excess - (share * background), scatter) >= 1;
     };
-    if (!exceeds(0)) return all(0);
+    if (!exceeds(0)) return {};
+    bool hidden = false;
     if (needs_edges && !(apart <= 3 && exceeds(2))) {
       const Edge before = edge(-1, sign, above);
       const Edge after = edge(1, sign, above);
-      if (before == Edge::none || after == Edge::none) return all(0);
-      if (before == Edge::hidden && after == Edge::hidden && !exceeds(0.25F)) return all(0);
+      if (before == Edge::none || after == Edge::none) return {};
+      hidden = before == Edge::hidden && after == Edge::hidden;
+      if (hidden && !exceeds(0.25F)) return {};
     }
-    return sign * higher(all(0), above);
+    return {sign * higher(all(0), above), hidden};
   }
 
   /// Nothing is judged more finely than a small share of its background, which allows for more of a
@@ -109,7 +115,8 @@ struct Comparison {
   }
 
   // Interference ends abruptly, and the hump of a bandpass or of a fringe does not. Over a long way
-  // noise would make an edge somewhere, so there it takes two high boxes and then two low ones.
+  // noise would make an edge somewhere, so there it takes two high boxes and then three low ones,
+  // of which the last lies beyond any dip between coarse channels.
   [[nodiscard]] FRINGE_HOST_DEVICE Edge edge(int side, Four sign, Four height) const {
     const bool wide = apart > 1;
     const Four sigma = factor * lower(noise, most_noise * own);
@@ -124,7 +131,8 @@ struct Comparison {
       missing += any_known(line[at]) ? 0 : 1;
       const Four last = or_else(sign * line[at], beyond);
       if (!wide || n >= 3) {
-        const Four drop = wide ? lower(inner, outer) - higher(beyond, last) : beyond - last;
+        const Four low = higher(higher(beyond, last), sign * line[at + (4 * side)]);
+        const Four drop = wide ? lower(inner, outer) - low : beyond - last;
         const Four steep =
             if_below(drop, (wide ? 0.65F : 0.5F) * height, all(0), lower(drop, height));
         if (score(steep, sigma) >= (wide ? 0.7F : 0.3F))

@@ -47,7 +47,13 @@ class FlagVisibilities : public Block {
     size_ = {window_frames(), static_cast<int>(layout_.channels),
              static_cast<int>(layout_.baselines), Sieve::Input::baselines};
     out_.spec() = input;
-    out_.own_validity(Validity{input.axis_names()});
+    // The products share their flags. Unless they came with weights of their own they share those
+    // too, which leaves a quarter as many to store and to copy from a GPU.
+    Validity validity{input.axis_names()};
+    if (layout_.cell.product == 0) std::erase(validity.axes, "product");
+    out_.spec().validity = validity;
+    out_cells_ = layout_of_visibilities(out_.spec()).cell;
+    out_.own_validity(validity);
     out_.passes_samples();
     out_.mixes(input.frame_axis);
     set_gulp_multiple(size_.window);
@@ -102,6 +108,7 @@ class FlagVisibilities : public Block {
     // stack.
     if (device().is_gpu()) {
       const Planes& own = baselines_->next(1);
+      baselines_->undo_gain_steps();
       baselines_->measure();
       baselines_->search(1);
       search_mean(own, 1);
@@ -129,13 +136,16 @@ class FlagVisibilities : public Block {
           static_cast<int>(std::min<std::int64_t>(size_.window, step.frames(in_) - input.first));
       const Planes& own = baselines_->next(frames);
       for_each(executor(), {frames, size_.channels, size_.baselines}, LoadAmplitudes{input, own});
-      baselines_->measure();
+      // Later windows go by what was measured in the one before.
+      if (own.shape.past == 0 && !input.weights.complete()) baselines_->measure();
       for_each(executor(), {1, size_.channels, size_.baselines}, AllowForWeights{input, own});
+      baselines_->undo_gain_steps();
+      baselines_->measure();
       baselines_->search(threshold);
       if (has_mean_) search_mean(own, threshold);
       for_each(executor(), {frames, size_.channels, shares_of_flags()},
                WriteFlags{input, own, array_->planes(), has_mean_, shares_of_flags(),
-                          step.write_weights(out_).data(), counts_.data()});
+                          step.write_weights(out_).data(), out_cells_, counts_.data()});
       total_->add(counts(frames), ReadCounts{counts_.data()});
     }
     total_->report(flagged_);
@@ -150,15 +160,17 @@ class FlagVisibilities : public Block {
     for_each(executor(), {shape.groups, frames * size_.channels, shape.lanes},
              SumBaselines{own, is_cross_.data(), shape, sums_.data()});
     for_each(executor(), {frames, size_.channels, 1}, AverageBaselines{sums_.data(), shape, mean});
+    array_->undo_gain_steps();
     array_->measure();
     // A false alarm here would cost every baseline.
-    array_->search(1.25F * threshold);
+    array_->search(1.5F * threshold);
   }
 
   // A GPU has finished by now.
   void close() override { total_->report(flagged_); }
 
   VisibilityLayout layout_;
+  VisibilityLayout::Strides out_cells_;
   Sieve::Size size_{};
   bool has_mean_ = false;
   std::optional<Sieve> baselines_;

@@ -78,6 +78,12 @@ FRINGE_HOST_DEVICE inline Four magnitudes(Four a) {
 FRINGE_HOST_DEVICE inline Four roots(Four a) {
   return each([&](int p) { return sqrtf(a[p]); });
 }
+FRINGE_HOST_DEVICE inline Four logarithms(Four a) {
+  return each([&](int p) { return a[p] > 0 ? logf(a[p]) : no_value; });
+}
+FRINGE_HOST_DEVICE inline Four exponentials(Four a) {
+  return each([&](int p) { return expf(a[p]); });
+}
 
 FRINGE_HOST_DEVICE inline float total(Four a) { return (a[0] + a[1]) + (a[2] + a[3]); }
 FRINGE_HOST_DEVICE inline float greatest(Four a) {
@@ -88,6 +94,8 @@ FRINGE_HOST_DEVICE inline float greatest(Four a) {
 /// 1 for each number that is there, and 0 for the others.
 FRINGE_HOST_DEVICE inline Four known(Four a) { return if_known(a, all(1), all(0)); }
 FRINGE_HOST_DEVICE inline bool any_known(Four a) { return total(known(a)) > 0; }
+FRINGE_HOST_DEVICE inline float sum_of_known(Four a) { return total(or_else(a, all(0))); }
+FRINGE_HOST_DEVICE inline float average(Four a) { return sum_of_known(a) / total(known(a)); }
 
 struct Mean {
   Four sum = {};

@@ -2,12 +2,14 @@
 #include "blocks/flagging/amplitudes.h"
 #include "blocks/flagging/array_mean.h"
 #include "blocks/flagging/coherence.h"
+#include "blocks/flagging/gain_steps.h"
 #include "blocks/flagging/kurtosis.h"
 #include "blocks/flagging/listed_cells.h"
 #include "blocks/flagging/margins.h"
 #include "blocks/flagging/noise.h"
 #include "blocks/flagging/outliers.h"
 #include "blocks/flagging/residuals.h"
+#include "blocks/flagging/roughness.h"
 #include "blocks/kit/gpu/running_sum.cuh"
 
 namespace fringe {
@@ -50,6 +52,10 @@ FRINGE_FOR_EACH(FlagWindows<double, 1>);
 FRINGE_FOR_EACH(LoadAmplitudes);
 FRINGE_FOR_EACH(AllowForWeights);
 FRINGE_FOR_EACH(OnPlanes<FindLevels>);
+FRINGE_FOR_EACH(OnPlanes<FindFlicker>);
+FRINGE_FOR_EACH(OnPlanes<SummariseFrames>);
+FRINGE_FOR_EACH(OnPlanes<FindGainSteps>);
+FRINGE_FOR_EACH(OnPlanes<UndoGainSteps>);
 FRINGE_FOR_EACH(OnPlanes<FindNoise<Quantity::amplitude>>);
 FRINGE_FOR_EACH(OnPlanes<FindNoise<Quantity::scatter>>);
 FRINGE_FOR_EACH(OnPlanes<AverageBoxes<Quantity::amplitude>>);

@@ -40,14 +40,16 @@ struct FollowSurges {
     for (int frame = 0; frame < plane.frames; ++frame) {
       const int place = plane.at(frame, channel);
       const Four own = plane(plane.amplitudes, place);
-      const bool towers = total(if_below(3.5F * calm, own, all(1), all(0))) > 0;
+      const bool towers = total(if_below(3 * calm, own, all(1), all(0))) > 0;
       if (!plane.is_clean(place) || (frames > 0 && frames < longest && towers)) {
         plane.flag(place, Mark::last_bright);
         ++frames;
       } else if (any_known(own)) {
         // Noise that surges may drop for a moment, so the surge is not over at once.
         frames = frames > 1 && frames < longest ? 1 : 0;
-        calm = or_else(calm + (0.1F * (own - calm)), or_else(own, calm));
+        // It follows a rise quickly, so that a fringe does not tower over its own null.
+        calm = or_else(calm + (if_below(calm, own, all(0.25F), all(0.1F)) * (own - calm)),
+                       or_else(own, calm));
       }
     }
     plane(plane.calm, channel) = calm;
@@ -122,15 +124,16 @@ struct FlagSkirts {
     const Four per_sigma = all(1) / plane.noise(ray.frame, ray.channel);
     // The mean square of the excess in sigma, at the run's end and in the rest of it.
     const int end = (length + 3) / 6;
-    float squares[2] = {0, 0};
+    Four squares[2] = {};
     for (int n = 0; n < length; ++n) {
       const Four sigmas = per_sigma * (plane(plane.amplitudes, ray.at(n)) - near -
                                        ((static_cast<float>(n) + 2.5F) * slope));
-      squares[n < end ? 0 : 1] += total(or_else(sigmas * sigmas, all(0))) / total(known(per_sigma));
+      squares[n < end ? 0 : 1] = squares[n < end ? 0 : 1] + or_else(sigmas * sigmas, all(0));
     }
-    const float edge = squares[0] / static_cast<float>(end);
-    const float body = squares[1] / static_cast<float>(length - end);
-    return edge < 0.3F * body;
+    const Four edge = (1 / static_cast<float>(end)) * squares[0];
+    const Four body = (1 / static_cast<float>(length - end)) * squares[1];
+    // The products count by their interference.
+    return total(body * edge) < 0.4F * total(body * body);
   }
 };
 

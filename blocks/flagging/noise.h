@@ -17,6 +17,22 @@ struct FindLevels {
   }
 };
 
+/// Over {1, channels}: a measure of the noise that no shape of the bandpass can mislead.
+struct FindFlicker {
+  FRINGE_HOST_DEVICE void operator()(const Plane& plane, int /*time*/, int channel) const {
+    Mean mean;
+    const int step = (plane.frames + long_ago - 1) / long_ago;
+    for (int frame = plane.past > 0 ? 0 : 1; frame < plane.frames; frame += step) {
+      mean.add(magnitudes(plane(plane.amplitudes, plane.at(frame, channel)) -
+                          plane(plane.amplitudes, plane.at(frame - 1, channel))));
+    }
+    Four& flicker = plane(plane.flickers, channel);
+    const Four before = plane.past > 0 ? flicker : all(no_value);
+    const float share = fminf(1, static_cast<float>(plane.frames) / static_cast<float>(plane.seen));
+    flicker = or_else(before + (share * (mean.value() - before)), or_else(mean.value(), before));
+  }
+};
+
 /// The size of what is left of a sample without the sky, scaled so that its mean is the noise. At
 /// first, second differences take out the sky. Later there are the residuals, which are more
 /// precise.
@@ -86,14 +102,36 @@ struct FindNoise {
     // An estimate from few samples may be much too low.
     const float fresh = fminf(1, static_cast<float>(frames) / static_cast<float>(plane.seen));
     const Four caution = all(0.985F) + (all(6 * fresh) / mean.count);
+    // Like the clipped mean, a mean of fourth roots gives little heed to the highest channels.
+    Mean root;
+    for (int channel = first; channel < first + width; ++channel)
+      root.add(roots(roots(plane(plane.levels, channel))));
+    const Four level = (root.value() * root.value()) * (root.value() * root.value());
     for (int channel = strip * width; channel < first + width; ++channel) {
       Four& past = plane(plane.past_noises, (static_cast<int>(From) * plane.channels) + channel);
       // A great change is not one of chance, and is followed at once.
       const Four mixed = plane.past > 0 ? past + (share * (noise - past)) : noise;
       past = if_below(higher(noise, past), 2 * lower(noise, past), or_else(mixed, noise), noise);
+      const Four own = higher(slope_at(plane, channel, level, past) * caution * past,
+                              plane.finest_share * plane(plane.levels, channel));
       plane(plane.noises, channel) =
-          higher(caution * past, plane.finest_share * plane(plane.levels, channel));
+          From == Quantity::scatter ? or_else(own, plane(plane.noises, channel)) : own;
     }
+  }
+
+ private:
+  // Where the bandpass is steep, some channels are noisier than their strip. This is by how much,
+  // as far as that is significant. A line does not count.
+  FRINGE_HOST_DEVICE static float slope_at(const Plane& plane, int channel, Four level,
+                                           Four noise) {
+    const auto share = [&](int c) {
+      return average(plane(plane.levels, std::min(std::max(c, 0), plane.channels - 1)) / level);
+    };
+    const float before = share(channel - 1);
+    const float after = share(channel + 1);
+    const float middle = fmaxf(fminf(before, after), fminf(fmaxf(before, after), share(channel)));
+    const auto frames = static_cast<float>(std::min(plane.past + plane.frames, +Eight::size));
+    return fmaxf(1, middle - (0.5F * fminf(average(noise / level), 0.6F) / sqrtf(frames)));
   }
 };
 
@@ -110,7 +148,7 @@ struct FindGains {
              plane(plane.past_noises, (static_cast<int>(From) * plane.channels) + (column * step));
     });
     const Four error = all(1.5F) / roots(mean.count);
-    const Four gain = higher(lower(all(1), mean.value() + error), mean.value() - error);
+    const Four gain = higher(lower(all(1), mean.value() + error), mean.value() - (0.5F * error));
     for (int frame = strip * height; frame < first + height; ++frame)
       plane(plane.gains, frame) = gain;
   }
@@ -119,13 +157,14 @@ struct FindGains {
 /// Over {1, 1}: the factors that bring each quantity to about 1. That of the scatter is NaN in a
 /// product with no bright source, whose amplitudes tell all that there is to know.
 struct FindFactors {
-  /// For the residuals, it is NaN also where they are too small to be judged.
+  /// For the residuals, it is NaN also where they are too small to be judged, or hold more than
+  /// noise.
   Quantity from;
 
   FRINGE_HOST_DEVICE void operator()(const Plane& plane, int /*time*/, int /*column*/) const {
-    const auto over_band = [&](Array<Four> array) {
+    const auto over_band = [&](Array<Four> array, int first = 0) {
       return Eight::sorted([&](int n) {
-               return plane(array, ((2 * n) + 1) * plane.channels / (2 * Eight::size));
+               return plane(array, first + (((2 * n) + 1) * plane.channels / (2 * Eight::size)));
              })
           .median();
     };
@@ -134,8 +173,18 @@ struct FindFactors {
     plane(plane.factors, 0) = all(1) / level;
     // Noise alone has a level of 1.9 times its scatter.
     const Four factor = if_below(2.3F * noise, level, all(1) / noise, all(no_value));
-    const float least = from == Quantity::scatter ? 1.5F * plane.finest_share : 0;
-    plane(plane.factors, 1) = if_below(least * level, noise, factor, all(no_value));
+    plane(plane.factors, 1) = factor;
+    if (from == Quantity::amplitude) {
+      // By a fit to Rice's distribution.
+      const Four ratio = or_else(all(2) / (factor * level), all(1));
+      plane(plane.noise_share, 0) = ratio * ratio * (all(0.27F) + (0.73F * ratio * ratio));
+      return;
+    }
+    const Four of_noise =
+        if_below(1.08F * over_band(plane.past_noises), over_band(plane.past_noises, plane.channels),
+                 all(no_value), factor);
+    plane(plane.factors, 1) =
+        if_below(1.5F * plane.finest_share * level, noise, of_noise, all(no_value));
   }
 };
 

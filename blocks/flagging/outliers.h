@@ -8,78 +8,6 @@
 
 namespace fringe::flagging {
 
-/// Over {1, groups of lines}: by how much more than their noise the boxes differ from their first
-/// or third neighbours, as they do in a bandpass with a ripple, or where sources beat. The result
-/// is a variance, in units of that of the noise.
-struct FindRoughness {
-  Boxes boxes;
-
-  FRINGE_HOST_DEVICE void operator()(const Plane& plane, int /*time*/, int group) const {
-    if (boxes.quantity == Quantity::scatter && !plane.is_bright()) return;
-    const Four near = typical_difference(plane, group, 1);
-    const Four far = typical_difference(plane, group, 3);
-    // What is not noise is much the same in all products, whose mean is known more precisely.
-    const Four own = higher(near, far);
-    const auto pooled = [&](Four x) { return total(or_else(x * x, all(0))) / total(known(x)); };
-    const float shared = fminf(fmaxf(pooled(near), pooled(far)) - 0.92F, 1);
-    const Four beyond = if_known(own, higher(all(shared), (own * own) - all(1.25F)), all(0));
-    // A little is taken amply, since the estimate of it is poor.
-    const Four excess = higher(all(0), beyond);
-    plane.temporary(plane.roughness, group) =
-        lower((boxes.is_broad() ? 2.5F : 5.0F) * excess, (1.5F * excess) + all(1.5F));
-  }
-
- private:
-  // In sigma. For noise it is about 0.8. A slope raises the steps, and dense lines raise the bends.
-  [[nodiscard]] FRINGE_HOST_DEVICE Four typical_difference(const Plane& plane, int group,
-                                                           int distance) const {
-    const int first = boxes.first_line(group);
-    const int lines = boxes.first_line(group + 1) - first;
-    const int places = boxes.line_length() - 2;
-    const int rounds = std::min(boxes.is_broad() && plane.frames < Eight::size ? 6 : 16,
-                                ((lines * places) + Eight::size - 1) / Eight::size);
-    Mean steps;
-    Mean bends;
-    for (int round = 0; round < rounds; ++round) {
-      Differences drawn[Eight::size];
-      for (int n = 0; n < Eight::size; ++n) {
-        // The draws are uneven, so that they do not keep pace with a comb.
-        const int draw = (n * rounds) + ((round + (3 * n)) % rounds);
-        drawn[n] = differences(plane, first + (draw % lines),
-                               1 + (draw * places / (rounds * Eight::size)), distance);
-      }
-      steps.add(Eight::sorted([&](int n) { return drawn[n].step; }).median());
-      bends.add(Eight::sorted([&](int n) { return drawn[n].bend; }).median());
-    }
-    return lower(1.8F * steps.value(), 2.3F * bends.value());
-  }
-
-  /// Each is the least of three, so that a line beside a box does not count.
-  struct Differences {
-    Four step, bend;
-  };
-
-  [[nodiscard]] FRINGE_HOST_DEVICE Differences differences(const Plane& plane, int index, int place,
-                                                           int distance) const {
-    const int time = boxes.is_broad() ? place : index;
-    const int channel = boxes.is_broad() ? index : place;
-    const Line line = Line::through(plane, boxes, time, channel);
-    const Four own = line[place];
-    if (!any_known(own)) return {own, own};
-    const Four noise =
-        lower(boxes.noise(plane, boxes.extent(plane, time, channel)), boxes.relative_noise() * own);
-    const Four factor =
-        all(sqrtf(plane.temporary(plane.fills, boxes.at(time, channel)).count)) / noise;
-    const Four before = line[place - distance];
-    const Four after = line[place + distance];
-    const Four middle = magnitudes(own - midway(before, after));
-    const Four left = magnitudes(before - (0.5F * (own + line[place - (2 * distance)])));
-    const Four right = magnitudes(after - (0.5F * (own + line[place + (2 * distance)])));
-    return {factor * lower(lower(middle, magnitudes(own - before)), magnitudes(own - after)),
-            factor * lower(lower(middle, left), right)};
-  }
-};
-
 /// Over {times of the window, channels} of the boxes: marks those that stand out.
 struct JudgeBoxes {
   Boxes boxes;
@@ -101,29 +29,52 @@ struct JudgeBoxes {
     // The mean of a few samples has a longer tail than a Gaussian.
     const float root = 1 / sqrtf(fill.count);
     const float averaging = root * (1 + ((is_scatter ? 0.9F : 0.55F) * root));
+    const Roughness roughness = plane.temporary(plane.roughness, boxes.group_of(time, channel));
+    // On a wavy background, a box's mean depends on which of its samples are left out.
+    const float lacking = fmaxf(static_cast<float>(box.samples()) - fill.count, 0);
+    const Four jagged =
+        roughness.jagged + (0.3F * lacking * higher(all(0), roughness.wavy - all(4)));
     // Only the noise is taken leniently, and not what else makes the boxes differ.
-    const Four usual = roots(all(strictness(plane, time, channel, fill)) +
-                             plane.temporary(plane.roughness, boxes.group_of(time, channel)));
+    const Four usual = roots(all(strictness(plane, time, channel, fill)) + jagged +
+                             higher(all(0), roughness.wavy - roughness.jagged));
+    // About as rare in the sum of squares of several products as in one alone.
+    const float limit = threshold * (threshold + (0.4F * (products - 1)));
+    // A few channels do not show the shape of the bandpass.
+    const bool too_few = !boxes.is_broad() && plane.channels < Eight::size;
+
+    if (dips && !is_scatter && !boxes.is_broad() && !too_few) {
+      const Four height = spike(line, place, noise);
+      const Four sigmas = height / higher(1.2F * averaging * noise * roots(all(1) + jagged),
+                                          plane.finest_share * own);
+      if (sum_of_known(sigmas * sigmas) > limit &&
+          !is_notch(plane, channel, height / (own - height)))
+        return FoundBox(plane, boxes, box, 1, height, (averaging / root) * noise, pass).mark();
+    }
+
     // Noise does not rise and fall within a few frames, as a bright source may.
     const bool steady = boxes.is_broad() && (is_scatter || !plane.is_bright());
     for (int apart = 1;; apart = std::min(3 * apart, line.widest())) {
-      const Comparison comparison{
-          .line = line,
-          .place = place,
-          .apart = apart,
-          .own = own,
-          .noise = averaging * noise,
-          .most_noise = averaging * boxes.relative_noise(),
-          .factor = (apart == 1 ? 1 : (steady ? 1.1F : 1.3F)) * usual,
-          // About as rare in the sum of squares of several products as in one alone.
-          .limit = threshold * (threshold + (0.4F * (products - 1))),
-          .bright = dips && apart == 1 ? 3 * noise : all(no_limit),
-          .needs_edges = !steady || apart > 3,
-          .finest_share = plane.finest_share};
+      const Comparison comparison{.line = line,
+                                  .place = place,
+                                  .apart = apart,
+                                  .own = own,
+                                  .noise = averaging * noise,
+                                  .most_noise = averaging * boxes.relative_noise(),
+                                  .factor = (apart == 1 ? 1 : (steady ? 1.1F : 1.3F)) * usual,
+                                  .limit = limit,
+                                  .bright = dips && apart == 1 ? 3 * noise : all(no_limit),
+                                  .needs_edges = !steady || apart > 3,
+                                  .finest_share = too_few ? 0.3F : plane.finest_share};
       const Four glance = comparison.glance();
       if (!comparison.looks_usual(glance)) {
-        const Four height = comparison.height(glance);
-        if (total(magnitudes(height)) > 0 && !is_notch(plane, channel, height / (own - height))) {
+        const auto [height, hidden_edges] = comparison.find(glance);
+        const Four relative = height / (own - height);
+        // Noise-like interference looks like a gain too, but is high and has edges.
+        const bool may_be_gain = !boxes.is_broad() && apart > 1 &&
+                                 (hidden_edges || greatest(or_else(relative, all(0))) < 1);
+        if (total(magnitudes(height)) > 0 && !is_notch(plane, channel, relative) &&
+            !(may_be_gain &&
+              is_gain(plane, channel, apart, relative, comparison.noise_on(own) / own))) {
           const Four sigma = comparison.noise_on(is_scatter ? own : own - height) /
                              (root * lower(comparison.factor, all(1)));
           return FoundBox(plane, boxes, box, apart, height, sigma, pass).mark();
@@ -134,6 +85,19 @@ struct JudgeBoxes {
   }
 
  private:
+  // By how much a box on a bright source is above or below both of the next ones. Steady carriers
+  // raise some channels and lower others, so that further neighbours would agree on no background.
+  // A deep dip may be the null of a beat.
+  FRINGE_HOST_DEVICE static Four spike(const Line& line, int place, Four noise) {
+    const Four own = line[place];
+    const Four before = own - line[place - 1];
+    const Four after = own - line[place + 1];
+    const Four peak = higher(all(0), lower(before, after));
+    const Four dip =
+        if_below(0.7F * (own - before), own, lower(all(0), higher(before, after)), all(0));
+    return if_known(before + after, if_below(3 * noise, own, peak + dip, all(0)), all(0));
+  }
+
   // Smaller boxes flag the strongest parts of a faint line or burst, and leave little evidence in
   // the rest of it. So less is asked of a box of which more is flagged than of its neighbours.
   [[nodiscard]] FRINGE_HOST_DEVICE float strictness(const Plane& plane, int time, int channel,
@@ -152,27 +116,38 @@ struct JudgeBoxes {
     return fminf(1, fmaxf(2.5F * (share - 0.55F), boxes.size >= 64 ? 0.5F * share : 0.35F));
   }
 
+  // Parts of the band may have gains of their own, as coarse channels and spectral windows do. So a
+  // wide box is suspect unless its amplitude has clearly risen more than its noise, or its scatter
+  // more than its amplitude.
+  [[nodiscard]] FRINGE_HOST_DEVICE bool is_gain(const Plane& plane, int channel, int apart,
+                                                Four relative_height, Four error) const {
+    const Array<Four> other = boxes.quantity == Quantity::scatter ? plane.levels : plane.flickers;
+    const auto at = [&](int c) { return plane.has(0, c) ? plane(other, c) : all(no_value); };
+    const Four beside =
+        Eight::sorted([&](int n) {
+          return midway(at(channel - ((n + 1) * apart)), at(channel + ((n + 1) * apart)));
+        }).mean_of_middle();
+    Mean inside;
+    for (int c = channel - 1; c <= channel + 1; ++c) inside.add(at(c));
+    const Four unlike =
+        higher(all(0), logarithms((all(1) + relative_height) * beside / inside.value()));
+    const Four variance =
+        (0.5F * error * error) + all(0.002F + (0.35F / static_cast<float>(plane.seen)));
+    return total(if_below(all(0), relative_height, unlike * unlike / variance, all(0))) < 16;
+  }
+
   // A notch in the bandpass lowers the noise as much as the amplitude. Interference does not.
+  // The very ends of a band are expected to be low.
   [[nodiscard]] FRINGE_HOST_DEVICE bool is_notch(const Plane& plane, int channel,
                                                  Four relative_height) const {
     const float depth = greatest(all(0) - or_else(relative_height, all(0)));
-    if (boxes.is_broad() || depth < 0.08F || plane.past + plane.frames < 2) return false;
-    const int count = std::min(plane.past + plane.frames - 1, 64);
-    Mean inside;
-    Mean outside;
-    for (int n = 0; n < count; ++n) {
-      const int frame = std::min(plane.spread_frame(n, count), plane.frames - 2);
-      const auto change = [&](int c) {
-        if (!plane.has(frame, c)) return all(no_value);
-        return magnitudes(plane(plane.amplitudes, plane.at(frame + 1, c)) -
-                          plane(plane.amplitudes, plane.at(frame, c)));
-      };
-      inside.add(change(channel));
-      outside.add(change(channel - 5));
-      outside.add(change(channel + 5));
-    }
-    const Four ratio = inside.value() / outside.value();
-    return total(or_else(ratio, all(0))) < (1 - (0.4F * depth)) * total(known(ratio));
+    if (boxes.is_broad() || depth <= 0) return false;
+    if (std::min(channel, plane.channels - 1 - channel) < 2) return true;
+    const auto at = [&](int c) {
+      return plane.has(0, c) ? plane(plane.flickers, c) : all(no_value);
+    };
+    return depth > 0.08F &&
+           average(at(channel) / midway(at(channel - 5), at(channel + 5))) < 1 - (0.4F * depth);
   }
 };
 

@@ -32,6 +32,19 @@ struct alignas(8) Fill {
   float share;
 };
 
+/// By how much more than their noise some boxes differ; see roughness.h.
+struct Roughness {
+  Four jagged;  ///< From one to the next.
+  Four wavy;    ///< Smoothly, as in a ripple.
+};
+
+/// Logarithms, for one frame and the whole band.
+struct FrameSummary {
+  Four amplitude;       ///< Over the usual one.
+  Four relative_noise;  ///< Over the amplitude.
+  Four shift;           ///< Of the factor that brings the frame to the latest gain.
+};
+
 /// Where an array begins in a bundle's memory, in bytes.
 template <class T>
 struct Array {
@@ -57,6 +70,7 @@ struct PlaneShape {
   Array<Mark> marks;        ///< [row][channel]
   Array<Four> fullest;      ///< [channel]: the greatest weight so far.
   Array<Four> levels;       ///< [channel]: the usual amplitude.
+  Array<Four> flickers;     ///< [channel]: the mean change from frame to frame.
   Array<Four> ripples;      ///< [channel]: the mean residual, as a share of the smooth part.
   Array<Four> noises;       ///< [channel]: the scatter of one amplitude.
   Array<Four> past_noises;  ///< [quantity][channel]: the same, with no margin or floor.
@@ -65,13 +79,15 @@ struct PlaneShape {
   Array<float> remembered;  ///< The frames that each of those stands for.
   Array<Four> calm;         ///< [channel]: see FollowSurges.
   Array<int> surge_frames;
-  Array<Four> factors;  ///< [quantity]: see FindFactors.
+  Array<Four> factors;      ///< [quantity]: see FindFactors.
+  Array<Four> noise_share;  ///< Of the squared amplitude.
 
   // These are needed only during a search.
-  Array<Four> means;  ///< [time][channel] of the present boxes.
+  Array<FrameSummary> summaries;  ///< [lead + frames]
+  Array<Four> means;              ///< [time][channel] of the present boxes.
   Array<Fill> fills;
-  Array<Four> roughness;  ///< [group of lines] of the same.
-  Array<float> evidence;  ///< [frame][channel] of the window.
+  Array<Roughness> roughness;  ///< [group of lines] of the same.
+  Array<float> evidence;       ///< [frame][channel] of the window.
 
   [[nodiscard]] FRINGE_HOST_DEVICE int at(int frame, int channel) const {
     const int row = first_row + frame;

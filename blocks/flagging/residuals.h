@@ -62,9 +62,10 @@ struct FindRipple {
       residual.add(one);
       smooth = smooth + or_else(plane(plane.amplitudes, place) - one, all(0));
     }
-    const Four ripple = lower(higher(residual.sum / smooth, all(-0.95F)), all(3));
-    const Four unknown = all(plane.past + plane.frames < 4 ? 0 : no_value);
-    plane(plane.ripples, channel) = if_below(residual.count, all(4), unknown, ripple);
+    // On a very steep bandpass the fit is far off, and its noise is not that of this channel.
+    const Four ripple = residual.sum / smooth;
+    const Four sane = if_below(magnitudes(ripple - all(0.2F)), all(0.8F), ripple, all(no_value));
+    plane(plane.ripples, channel) = if_below(residual.count, all(4), all(no_value), sane);
   }
 };
 
@@ -84,7 +85,9 @@ struct Whiten {
     const auto at = [&](int c) { return unexplained(plane, row + c, c); };
     const auto smoothness = [&] {
       Four sums{};
-      Four differences{};
+      // What is too small to be judged need not be white.
+      const Four finest = plane.finest_share * may_beat * plane(plane.levels, first);
+      Four differences = or_else(run * finest * finest, all(0));
       Four before = may_beat * at(first);
       for (int channel = first + 1; channel < end; ++channel) {
         const Four own = may_beat * at(channel);
@@ -94,6 +97,15 @@ struct Whiten {
       }
       return sums / differences;
     };
+    const auto leave_out = [&](Four where) {
+      for (int channel = first; channel < end && total(where) > 0; ++channel) {
+        Four& stored = plane(plane.residuals, row + channel);
+        stored = if_below(all(0), where, all(no_value), stored);
+      }
+    };
+    // In a few frames the beat cannot be told from the ripple, which second differences need.
+    if (plane.rows < 2 * most_lead)
+      return leave_out(if_below(all(2.5F), smoothness(), all(1), all(0)));
     const Four smooth = if_below(all(3), smoothness(), all(1), all(0));
     if (total(smooth) == 0) return;
     const auto without_ripple = [&](int c) {
@@ -109,11 +121,7 @@ struct Whiten {
       Four& stored = plane(plane.residuals, row + channel);
       stored = if_below(all(0), smooth, usable + (plane(plane.ripples, channel) * own), stored);
     }
-    const Four still_smooth = if_below(all(1), smoothness(), smooth, all(0));
-    for (int channel = first; channel < end && total(still_smooth) > 0; ++channel) {
-      Four& stored = plane(plane.residuals, row + channel);
-      stored = if_below(all(0), still_smooth, all(no_value), stored);
-    }
+    leave_out(if_below(all(1), smoothness(), smooth, all(0)));
   }
 };
 
@@ -135,20 +143,22 @@ struct DropUnsure {
 };
 
 /// Over {frames, channels}: the squared residual in sigma, less what noise adds in the other
-/// products, and a little less again for the chances that they add.
+/// products, and a little less again for the chances that they add. One product may also do alone.
 struct WeighSamples {
   FRINGE_HOST_DEVICE void operator()(const Plane& plane, int frame, int channel) const {
     const Four sigmas = value_of<Quantity::scatter>(plane, plane.at(frame, channel), channel) /
                         plane.noise(frame, channel);
     const float others = total(known(sigmas)) - 1;
-    const float squares = total(or_else(sigmas * sigmas, all(0)));
+    const float squares = sum_of_known(sigmas * sigmas);
     plane.temporary(plane.evidence, (frame * plane.channels) + channel) =
-        others < 0 ? 0 : (squares - others) / (1 + (0.06F * others));
+        others < 0 ? 0
+                   : fmaxf((squares - others) / (1 + (0.06F * others)),
+                           0.86F * greatest(or_else(sigmas * sigmas, all(0))));
   }
 };
 
 /// Over {frames, channels}: marks a sample that stands out. Less is asked of one whose neighbours
-/// stand out too.
+/// stand out too, and of a patch of nine.
 struct JudgeSamples {
   float threshold;
   Mark pass;
@@ -171,6 +181,30 @@ struct JudgeSamples {
       }
     }
     if (own + support > 1) plane.flag(plane.at(frame, channel), pass);
+    mark_patch(plane, frame, channel);
+  }
+
+ private:
+  // Without a bright source interference only raises the amplitudes, so nine residuals add up.
+  FRINGE_HOST_DEVICE void mark_patch(const Plane& plane, int frame, int channel) const {
+    const Four per_sigma = if_below(all(0.4F), plane(plane.noise_share, 0),
+                                    all(1) / plane.noise(frame, channel), all(no_value));
+    const auto sigmas = [&](int n) {
+      const int t = frame - 1 + (n / 3);
+      const int c = channel - 1 + (n % 3);
+      return t >= 0 && plane.has(t, c) ? per_sigma * unexplained(plane, plane.at(t, c), c)
+                                       : all(no_value);
+    };
+    Mean mean;
+    // One strong sample does not make a patch.
+    for (int n = 0; n < 9; ++n) mean.add(lower(sigmas(n), all(0.75F * threshold)));
+    const Four height = higher(all(0), (1 / 3.0F) * mean.sum);
+    const float squares = total(height * height);
+    if (squares < 1.35F * threshold * threshold) return;
+    for (int n = 0; n < 9; ++n) {
+      if (total(or_else(height * sigmas(n), all(0))) > 0.2F * squares)
+        plane.flag(plane.at(frame - 1 + (n / 3), channel - 1 + (n % 3)), pass);
+    }
   }
 };
 

@@ -2,10 +2,12 @@
 
 #include <bit>
 
+#include "blocks/flagging/gain_steps.h"
 #include "blocks/flagging/margins.h"
 #include "blocks/flagging/noise.h"
 #include "blocks/flagging/outliers.h"
 #include "blocks/flagging/residuals.h"
+#include "blocks/flagging/roughness.h"
 #include "blocks/kit/simd.h"
 
 namespace fringe::flagging {
@@ -97,7 +99,9 @@ class Search {
   void judge(const Boxes& boxes, Mark pass) {
     run_(1, boxes.groups(), FindRoughness{boxes});
     // Boxes of the whole band do not overlap, and so have fewer chances.
-    const float threshold = (boxes.is_broad() && boxes.channels == 1 ? 0.9F : 1) * threshold_;
+    const float whole_band =
+        boxes.quantity == Quantity::scatter && boxes.times > 24 ? 0.85F : 0.92F;
+    const float threshold = (boxes.is_broad() && boxes.channels == 1 ? whole_band : 1) * threshold_;
     run_(boxes.times - boxes.lead, boxes.channels,
          JudgeBoxes{boxes, threshold, size_.input == Sieve::Input::baselines, pass});
   }
@@ -134,6 +138,7 @@ Planes Sieve::Size::planes(Device device) const {
   place(shape.marks, samples);
   place(shape.fullest, channels);
   place(shape.levels, channels);
+  place(shape.flickers, channels);
   place(shape.ripples, channels);
   place(shape.noises, channels);
   place(shape.past_noises, 2 * std::int64_t{channels});
@@ -143,6 +148,7 @@ Planes Sieve::Size::planes(Device device) const {
   place(shape.calm, channels);
   place(shape.surge_frames, channels);
   place(shape.factors, 2);
+  place(shape.noise_share, 1);
   const std::int64_t kept_bytes = bundle_bytes();
 
   // The smallest boxes are the most.
@@ -152,6 +158,7 @@ Planes Sieve::Size::planes(Device device) const {
   const Boxes narrow(full, Quantity::amplitude, Boxes::Shape::narrow, smallest_box);
   const Boxes broad(full, Quantity::amplitude, Boxes::Shape::broad, smallest_box);
   const int boxes = std::max(narrow.at(narrow.times, 0), broad.at(broad.times, 0));
+  place(shape.summaries, rows());
   place(shape.means, boxes);
   place(shape.fills, boxes);
   place(shape.roughness, Boxes::most_groups);
@@ -205,10 +212,21 @@ void Sieve::on_all(const Passes& passes) {
   });
 }
 
+void Sieve::undo_gain_steps() {
+  const PlaneShape& of = planes_.shape;
+  on_all([&](const auto& run) {
+    run(1, of.channels, FindLevels{});
+    run(of.lead() + of.frames, 1, SummariseFrames{});
+    run(1, 1, FindGainSteps{});
+    run(1, of.channels, UndoGainSteps{});
+  });
+}
+
 void Sieve::measure() {
   const PlaneShape& of = planes_.shape;
   on_all([&](const auto& run) {
     run(1, of.channels, FindLevels{});
+    run(1, of.channels, FindFlicker{});
     find_noise<Quantity::amplitude>(run, of);
   });
 }

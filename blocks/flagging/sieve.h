@@ -33,6 +33,8 @@ class Sieve {
   const Planes& next(int frames);
   /// Finds the levels and the noise, which search() needs.
   void measure();
+  /// Scales what lies before a step in the gain, so that the step is not searched.
+  void undo_gain_steps();
   /// Marks the window's interference.
   void search(float threshold);
   [[nodiscard]] const Planes& planes() const { return planes_; }

@@ -60,7 +60,7 @@ class FoundBox {
     if (!any_known(own)) return no_value;
     const Eight pairs = Eight::sorted([&](int k) { return midway(beside(-k - 1), beside(k + 1)); });
     const Four weighed = weights_ * (own - pairs.median());
-    return any_known(weighed) ? total(or_else(weighed, all(0))) : no_value;
+    return any_known(weighed) ? sum_of_known(weighed) : no_value;
   }
 
   // Interference that is either on or off has the level Σx² / Σx. The noise is taken off amply.

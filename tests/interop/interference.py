@@ -1,6 +1,6 @@
 """Visibilities with known interference, and clean ones that are hard to tell from it.
 
-Amplitudes are in units of the noise of a real part. Each baseline holds one case.
+Amplitudes are in units of the noise of a real part. Each spoilt baseline holds one case.
 """
 
 import numpy as np
@@ -22,7 +22,7 @@ def boxes(rng, count, frames, channels):
 
 
 def bump(x, middle, width):
-    return np.exp(-(((x - middle) / width) ** 2)) * FLAT
+    return np.exp(-(((x - middle) / width) ** 2))
 
 
 # The shape of each kind, and four amplitudes: from about AOFlagger's limit to well above it.
@@ -46,8 +46,8 @@ KINDS = {
     "large patch": (lambda r: boxes(r, 1, 50, 30), [1.5, 2.5, 5, 15]),
     "narrow bands": (lambda r: boxes(r, 3, TIMES, 3), [0.8, 1.2, 2, 4]),
     "wide band": (lambda r: boxes(r, 1, TIMES, 25), [1.5, 3, 6, 20]),
-    "band with skirts": (lambda r: bump(C, 90, 4), [1.5, 3, 6, 20]),
-    "passages": (lambda r: bump(T, 40, 2.5) + bump(T, 150, 6), [1.5, 3, 6, 20]),
+    "band with skirts": (lambda r: bump(C, 90, 4) * FLAT, [1.5, 3, 6, 20]),
+    "passages": (lambda r: (bump(T, 40, 2.5) + bump(T, 150, 6)) * FLAT, [1.5, 3, 6, 20]),
 }
 
 # The sky's amplitude, and how the interference varies and is shared between the products.
@@ -60,21 +60,40 @@ SCENES = {
 }
 
 BAND = C / CHANNELS
+# One antenna's gain in power, by frame and channel, and by their shares of the whole.
 GAINS = {
-    "flat": FLAT,
-    "arch": np.sin(np.pi * (0.05 + 0.9 * BAND)),
-    "bell": bump(BAND, 0.5, 0.25),
-    "edges": np.tanh(15 * BAND + 0.1) * np.tanh(15 * (1 - BAND) + 0.1),
-    "power law": (1 + 3 * BAND) ** -2.5,
-    "ripple": 1 + 0.1 * np.sin(C / 2),
-    "slow ripple": 1 + 0.2 * np.sin(C / 5),
-    "rough": 1 + 0.05 * np.random.default_rng(1).normal(size=C.shape),
-    "scallops": 1 - 0.5 * (C % 16 == 0),
-    "notch": 1 - 0.8 * bump(C, 50, 3),
-    "step in the band": 1 + 0.3 * (C > 70),
-    "jitter": 1 + 0.03 * np.random.default_rng(2).normal(size=T.shape),
-    "drift": 1 + 0.3 * np.sin(T / 25),
+    "flat": lambda r, t, c, age, band: 1,
+    "arch": lambda r, t, c, age, band: np.sin(np.pi * (0.05 + 0.9 * band)),
+    "bell": lambda r, t, c, age, band: bump(band, 0.5, 0.25),
+    "edges": lambda r, t, c, age, band: np.tanh(15 * band + 0.1) * np.tanh(15 * (1 - band) + 0.1),
+    "power law": lambda r, t, c, age, band: (1 + 3 * band) ** -2.5,
+    "ripple": lambda r, t, c, age, band: 1 + 0.1 * np.sin(c / 2),
+    "slow ripple": lambda r, t, c, age, band: 1 + 0.2 * np.sin(c / 5),
+    "reflections": lambda r, t, c, age, band: 1 + 0.3 * np.sin(c / 3.2 + 7 * r.random()),
+    "rough": lambda r, t, c, age, band: 1 + 0.05 * r.normal(size=c.shape),
+    "gaps": lambda r, t, c, age, band: 1 - 0.5 * (c % 16 == 0),
+    "scallops": lambda r, t, c, age, band: 1 - 0.5 * ((c % 16 - 7.5) / 8) ** 2,
+    "notch": lambda r, t, c, age, band: 1 - 0.8 * bump(c, 50, 3),
+    "step in the band": lambda r, t, c, age, band: 1 + 0.3 * (band > 0.55),
+    "coarse channels": lambda r, t, c, age, band: (1 + 0.15 * r.normal(size=c.size))[c // 32],
+    "spectral windows": lambda r, t, c, age, band: (
+        r.uniform(0.7, 1.3, c.size)[c // 24] * (1 - 0.3 * (c % 24 / 11.5 - 1) ** 6)
+    ),
+    "missing channels": lambda r, t, c, age, band: np.where(
+        (c % 16 < 3) | (abs(band - 0.6) < 0.08), np.nan, 1 / (1 + (7 * band - 3) ** 2)
+    ),
+    "missing frames": lambda r, t, c, age, band: np.where(r.random(t.shape) < 0.1, np.nan, 1 + age),
+    "jitter": lambda r, t, c, age, band: 1 + 0.03 * r.normal(size=t.shape),
+    "drift": lambda r, t, c, age, band: 1 + 0.3 * np.sin(t / 25),
+    "wobble": lambda r, t, c, age, band: 1 + 0.1 * np.sin(t / 3),
+    "doubling": lambda r, t, c, age, band: 1 + (age > 0.6),
+    "gain control": lambda r, t, c, age, band: 1 + 0.4 * (t % 70) / 70,
+    "attenuators": lambda r, t, c, age, band: np.where(age > r.uniform(0.1, 0.9), 0.25, 1),
 }
+# By how much the phases of three sources turn in a frame and in a channel.
+BEATS = {"slow beats": 0.02, "beats": 0.06, "fast beats": 0.15}
+CLEAN = [*GAINS, *BEATS]
+CLEAN_PAIRS = np.column_stack(np.triu_indices(4))
 PARALLEL = np.array([1, 0, 0, 1])
 
 
@@ -88,9 +107,9 @@ def fringes(rng, rate, fluxes):
     return np.exp(1j * np.stack(turns, axis=-1)) @ np.outer(fluxes, PARALLEL)
 
 
-def spoilt(scene, strength):
+def spoilt(scene, strength, seed=0):
     """[time, channel, kind, product], and the interference's amplitude [time, channel, kind]."""
-    rng = np.random.default_rng([strength, *scene.encode()])
+    rng = np.random.default_rng([strength + 4 * seed, *scene.encode()])
     sky, varies, shares = SCENES[scene]
     planes, amplitudes = [], []
     for shape, strengths in KINDS.values():
@@ -103,8 +122,24 @@ def spoilt(scene, strength):
     return np.stack(planes, axis=2).astype("c8"), np.stack(amplitudes, axis=2) * max(shares)
 
 
-def clean(sky):
-    """[time, channel, gain, product]"""
-    rng = np.random.default_rng(sky)
-    planes = [(noise(rng) + sky * PARALLEL) * (FLAT * gain)[..., None] for gain in GAINS.values()]
+def clean(scene, sky, frames=TIMES, channels=CHANNELS):
+    """[time, channel, baseline, product] of four antennas, autocorrelations included."""
+    rng = np.random.default_rng([sky, frames, channels, *scene.encode()])
+    t, c = np.ogrid[:frames, :channels]
+    fluxes = sky * np.array([1, 0.7, 0.4] if scene in BEATS else [1])
+    gains, waves = [], []
+    for _ in range(4):
+        gain = GAINS.get(scene, GAINS["flat"])(rng, t, c, t / frames, c / channels)
+        gains.append(np.sqrt(gain * rng.uniform(0.7, 1.3) + 0 * (t + c)))
+        rates = BEATS.get(scene, 0) * rng.normal(size=(2, len(fluxes))) / np.sqrt(2)
+        turns = t[..., None] * rates[0] + c[..., None] * rates[1] + 7 * rng.random(len(fluxes))
+        waves.append(np.exp(1j * turns))
+    planes = []
+    for one, other in CLEAN_PAIRS:
+        plane = rng.normal(size=(frames, channels, 4, 2)) @ [1, 1j]
+        plane += ((waves[one].conj() * waves[other]) @ fluxes)[..., None] * PARALLEL
+        if one == other:
+            plane[..., ::3] = 150 + fluxes.sum() + np.sqrt(2) * plane[..., ::3].imag
+            plane[..., 2] = plane[..., 1].conj()
+        planes.append(plane * (gains[one] * gains[other])[..., None])
     return np.stack(planes, axis=2).astype("c8")

@@ -43,7 +43,7 @@ def observe(sky, seed=0):
     return (bandpass * clean).astype("c8"), (bandpass * spoilt).astype("c8"), places
 
 
-def flags_of_fringe(fringe, vis, device, pairs=None):
+def flags_of_fringe(fringe, vis, device, pairs=None, window=128):
     """Without `pairs` each baseline is an autocorrelation, so that the others cannot help."""
     pairs = [[n, n] for n in range(vis.shape[2])] if pairs is None else pairs.tolist()
     with h5py.File(fringe.folder / "in.h5", "w") as file:
@@ -52,11 +52,11 @@ def flags_of_fringe(fringe, vis, device, pairs=None):
       - {{block: read_hdf5, path: in.h5, sample_rate: 1 Hz,
          axes: [time, channel, baseline, product],
          products: [XX, XY, YX, YY], conjugate: false, baselines: {pairs}}}
-      - {{block: flag_visibilities}}
+      - {{block: flag_visibilities, window: {window} s}}
       - {{block: write_hdf5, path: out.h5}}"""
     fringe.run(pipeline, "--force", device=device)
     with h5py.File(fringe.folder / "out.h5") as file:
-        assert np.array_equal(file["data"], vis)
+        assert np.array_equal(file["data"], vis, equal_nan=True)
         return file["weights"][:].reshape(vis.shape) < 0
 
 
@@ -91,6 +91,7 @@ def write_measurement_set(tables, path, vis):
 
 def flags_of_aoflagger(folder, vis):
     path = folder / "peer.ms"
+    shutil.rmtree(path, ignore_errors=True)
     tables = pytest.importorskip("casacore.tables")
     write_measurement_set(tables, path, vis)
     strategy = "/usr/share/aoflagger/strategies/generic-default.lua"
@@ -122,40 +123,72 @@ def shares(flags, where):
     return (flags[..., 0] & where).sum(axis=(0, 1)) / where.sum(axis=(0, 1))
 
 
-@needs_aoflagger
-@pytest.mark.parametrize(
-    ("scene", "strength"),
-    [(scene, strength) for scene in interference.SCENES for strength in range(4)]
-    if WHOLE_SURVEY
-    else [("faint source", 2), ("bright source", 2)],
-)
-def test_one_baseline_is_enough_for_every_kind(fringe, device, scene, strength):
-    vis, amplitudes = interference.spoilt(scene, strength)
+def compare(fringe, device, scene, strength, seed=0):
+    """[Fringe or AOFlagger, kind]: the shares that are found, and those of clean samples lost."""
+    vis, amplitudes = interference.spoilt(scene, strength, seed)
     flags = flags_of_fringe(fringe, vis, device), flags_of_aoflagger(fringe.folder, vis)
-    ours, theirs = (shares(each, amplitudes > 0.5) for each in flags)
-    lost, they_lost = (shares(each, amplitudes < 0.05).mean() for each in flags)
-    short = {
+    return [
+        [shares(each, where) for each in flags] for where in (amplitudes > 0.5, amplitudes < 0.05)
+    ]
+
+
+def short_kinds(ours, theirs):
+    return {
         kind: f"{one:.2f} of {other:.2f}"
         for kind, one, other in zip(interference.KINDS, ours, theirs, strict=True)
         if one < 0.95 * other and other > 0.1
     }
-    print(f"\n{scene} {strength}: found {ours.mean():.3f} and {theirs.mean():.3f},", end=" ")
-    print(f"lost {lost:.4f} and {they_lost:.4f}, short in {short}")
-    assert ours.mean() >= 0.95 * theirs.mean() and lost < 0.01
-    assert WHOLE_SURVEY or not short
 
 
-@pytest.mark.parametrize("sky", [0, 3, 10, 100] if WHOLE_SURVEY else [10])
-def test_bandpasses_and_gains_are_not_taken_for_interference(fringe, device, sky):
-    vis = interference.clean(sky)
-    lost = flags_of_fringe(fringe, vis, device).mean(axis=(0, 1, 3))
-    print(
-        f"\nsky {sky}: lost {lost.mean():.4f}",
-        dict(zip(interference.GAINS, lost.round(3).tolist(), strict=True)),
-    )
-    if WHOLE_SURVEY:
-        print(f"AOFlagger loses {flags_of_aoflagger(fringe.folder, vis).mean():.4f}")
-    assert lost.mean() < 0.01 and (WHOLE_SURVEY or lost.max() < 0.025)
+@needs_aoflagger
+@pytest.mark.parametrize("scene", ["faint source", "bright source"])
+def test_one_baseline_is_enough_for_every_kind(fringe, device, scene):
+    found, (lost, _) = compare(fringe, device, scene, 2)
+    assert not short_kinds(*found)
+    assert lost.mean() < 0.01
+
+
+@needs_aoflagger
+@pytest.mark.skipif(not WHOLE_SURVEY, reason="FRINGE_RFI_SURVEY is not set")
+def test_every_kind_is_found_in_the_whole_survey(fringe, device):
+    in_all = 0
+    for scene in interference.SCENES:
+        found, lost = np.mean(
+            [[compare(fringe, device, scene, n, seed) for n in range(4)] for seed in (3, 4, 5)], 0
+        ).transpose(1, 2, 0, 3)
+        print(f"\n{scene}: found {found.mean((1, 2)).round(3)}, lost {lost.mean((1, 2)).round(4)}")
+        print("short by kind:", short_kinds(*found.mean(1)))
+        print("short by strength:", [short_kinds(*found[:, n]) for n in range(4)])
+        assert found[0].mean() > found[1].mean() and lost[0].mean() < 0.01
+        in_all += found.mean(1) / len(interference.SCENES)
+    print(f"the worst kind has {min(in_all[0] / in_all[1]):.3f} of AOFlagger's share")
+    assert not short_kinds(*in_all)
+
+
+# The sky's amplitude, the frames, the channels and the window.
+CLEAN_CASES = [(5, 60, 128, 128), (50, 10, 128, 128), (0, 100, 16, 128)]
+if WHOLE_SURVEY:
+    CLEAN_CASES += [(sky, TIMES, CHANNELS, 128) for sky in (0, 3, 10, 100)] + [(10, 600, 64, 2)]
+
+
+@pytest.mark.parametrize(("sky", "frames", "channels", "window"), CLEAN_CASES)
+def test_no_clean_scene_loses_a_hundredth(fringe, device, sky, frames, channels, window):
+    lost, they_lost = {}, []
+    for scene in interference.CLEAN:
+        # Ten frames cannot tell a step in the gain from a burst.
+        if frames == 10 and scene in ("doubling", "attenuators"):
+            continue
+        vis = interference.clean(scene, sky, frames, channels)
+        there = np.isfinite(vis)
+        flags = flags_of_fringe(fringe, vis, device, interference.CLEAN_PAIRS, window)
+        lost[scene] = flags[there].mean()
+        if frames == TIMES and shutil.which("aoflagger"):
+            they_lost.append(flags_of_aoflagger(fringe.folder, vis)[there].mean())
+    worst = max(lost, key=lost.get)
+    print(f"\nlost {np.mean([*lost.values()]):.4f}, and {lost[worst]:.4f} with {worst}")
+    if they_lost:
+        print(f"AOFlagger loses {np.mean(they_lost):.4f}")
+    assert {scene: share for scene, share in lost.items() if share >= 0.01} == {}
 
 
 def test_bright_sources_that_beat_are_not_taken_for_interference(fringe, device):

@@ -17,10 +17,9 @@ struct Verdicts {
   std::int64_t accused = 0;
 };
 
-// The source repeats, so a short integration at the end is unlike all others.
-double median(std::vector<double> shares) {
-  std::ranges::sort(shares);
-  return shares.empty() ? 0 : shares[shares.size() / 2];
+double median(std::vector<double> values) {
+  std::ranges::sort(values);
+  return values.empty() ? 0 : values[values.size() / 2];
 }
 
 /// Looks at a sample of each frame's flags, or at every record.
@@ -38,8 +37,8 @@ class ReadVerdicts : public Block {
         verdicts_.accused += values[at] != 0 ? 1 : 0;
       return;
     }
-    const std::int64_t lanes = spec.stride("channel");
-    const std::int64_t looks = std::min<std::int64_t>(lanes / 4, 64);
+    const std::int64_t lanes = spec.cell_stride("channel");
+    const std::int64_t looks = std::min<std::int64_t>(lanes, 256);
     double tone = 0;
     double noise = 0;
     for (std::int64_t channel = 0; spec.cells() > 1 && channel < spec.size("channel"); ++channel) {
@@ -57,7 +56,8 @@ class ReadVerdicts : public Block {
   Verdicts& verdicts_;
 };
 
-Report run_x_engine(const Context& context, Device source, const std::string& kind,
+/// The rate in Gb/s, with a block of that `kind` added, if any.
+double run_x_engine(const Context& context, Device source, const std::string& kind,
                     Verdicts& verdicts) {
   std::vector<std::string> overrides{"source=" + source.text(), "duration=1e6 s",
                                      "simulate.tones={frequency: 50.012 MHz, amplitude: 0.5}"};
@@ -74,35 +74,58 @@ Report run_x_engine(const Context& context, Device source, const std::string& ki
   if (kind == "flag_visibilities") description.blocks.pop_back();
   if (!kind.empty()) description.blocks.insert(description.blocks.end(), {added, reader});
   Pipeline pipeline(description, {context.device.text()});
-  return steady_state(
-      pipeline, kind.empty() ? "correlate" : kind, context.quick ? 0.05 : 1.5, [] {},
-      kind.empty() ? 20 : 6);
+  const Report report = steady_state(
+      pipeline, kind.empty() ? "correlate" : kind, context.quick ? 0.05 : 0.8, [] {},
+      kind.empty() ? 20 : 3);
+  return 8e-9 * static_cast<double>(report.block("simulate").bytes) / report.elapsed_s;
+}
+
+// The source repeats, so a short integration at the end is unlike all others, and the noise has
+// peaks that stay, which look like lines.
+void check(const std::string& name, const Verdicts& found) {
+  if (found.tone_flagged.empty()
+          ? found.records > 0 && found.accused == 0
+          : median(found.tone_flagged) > 0.99 && median(found.noise_flagged) < 0.03)
+    return;
+  throw Error(name, " flags ", median(found.tone_flagged), " of a tone and ",
+              median(found.noise_flagged), " of the noise, and accuses ", found.accused, " of ",
+              found.records, " inputs");
+}
+
+// The link's rate wanders, and depends on where each run's pinned memory happens to lie. So runs
+// with and without the block take turns, and the pair with the median ratio is reported.
+Row compare(const Context& context, const std::string& name, Device source,
+            const std::string& kind) {
+  const bool has_link = context.device.is_gpu() && !source.is_gpu() && !context.quick;
+  std::vector<Row> pairs(has_link ? 7 : 1, Row{name, 0, "Gb/s", "without it"});
+  bool with_first = false;
+  for (Row& pair : pairs) {
+    Verdicts found;
+    for (const bool with : {with_first, !with_first}) {
+      const double rate = run_x_engine(context, source, with ? kind : "", found);
+      (with ? pair.value : pair.baseline.emplace()) = rate;
+    }
+    with_first = !with_first;
+    check(name, found);
+    if (found.records == 0) pair.extra["noise_flagged_percent"] = 100 * median(found.noise_flagged);
+  }
+  const auto ratio = [](const Row& pair) { return pair.value / pair.baseline.value_or(1); };
+  std::ranges::sort(pairs, {}, ratio);
+  Row row = pairs[pairs.size() / 2];
+  if (has_link)
+    row.extra.insert(
+        {{"least_ratio", ratio(pairs.front())}, {"greatest_ratio", ratio(pairs.back())}});
+  return row;
 }
 
 void bench_flagging(Context& context) {
   std::vector sources{Device::cpu()};
   if (context.device.is_gpu()) sources.push_back(context.device);
-  const auto gigabits_per_s = [](const Report& report) {
-    return 8e-9 * static_cast<double>(report.block("simulate").bytes) / report.elapsed_s;
-  };
   for (const Device source : sources) {
-    std::optional<double> without;
     for (const std::string kind : {"flag_visibilities", "check_antennas"}) {
       const std::string name =
           concat("x-352.yaml from ", source.is_gpu() ? "GPU" : "host", " memory, with ", kind);
-      if (!context.wants(name)) continue;
-      Verdicts found;
-      if (!without) without = gigabits_per_s(run_x_engine(context, source, "", found));
-      const Report report = run_x_engine(context, source, kind, found);
-      // Noise that repeats has peaks that stay, which look like lines.
-      if (kind == "check_antennas"
-              ? found.records == 0 || found.accused > 0
-              : median(found.tone_flagged) < 0.99 || median(found.noise_flagged) > 0.03) {
-        throw Error(name, " flags ", median(found.tone_flagged), " of a tone and ",
-                    median(found.noise_flagged), " of the noise, and accuses ", found.accused,
-                    " of ", found.records, " inputs");
-      }
-      context.report({name, gigabits_per_s(report), "Gb/s", "without it", without});
+      if (context.wants(name)) context.report(compare(context, name, source, kind));
     }
   }
 }

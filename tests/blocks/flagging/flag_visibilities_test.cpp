@@ -47,14 +47,21 @@ struct Observed {
     });
   }
 
+  void amplify(const std::function<double(int t, int c)>& gain) {
+    for_all([&](int t, int c, int, int, std::size_t i) {
+      values[i] *= static_cast<float>(gain(t, c));
+    });
+  }
+
   [[nodiscard]] Recording recording() const { return Recording::of(spec, values); }
 
   /// The shares that are flagged: of the clean samples, and of the spoilt.
   [[nodiscard]] std::array<double, 2> flagged_by(const Recording& out) const {
     std::array<double, 2> flagged{};
     std::array<double, 2> all{};
+    const std::size_t sharing = values.size() / out.weights.size();
     for (std::size_t i = 0; i < values.size(); ++i) {
-      flagged[spoilt[i] ? 1 : 0] += out.weights.at(i) < 0 ? 1 : 0;
+      flagged[spoilt[i] ? 1 : 0] += out.weights.at(i / sharing) < 0 ? 1 : 0;
       all[spoilt[i] ? 1 : 0] += 1;
     }
     return {flagged[0] / all[0], flagged[1] / std::max(1.0, all[1])};
@@ -70,16 +77,62 @@ TEST_P(FlagVisibilities, SparesCleanDataFromNoiseToABrightSky) {
       const Recording out = run(concat("{block: flag_visibilities, window: ", window, " s}"),
                                 {clean.recording()}, {device()})
                                 .only();
-      EXPECT_LT(clean.flagged_by(out)[0], 0.01) << "sky " << sky << ", window " << window;
+      EXPECT_LT(clean.flagged_by(out)[0], 0.005) << "sky " << sky << ", window " << window;
       EXPECT_EQ(out.as<cf32>(), clean.values);
     }
   }
 }
 
-TEST_P(FlagVisibilities, LosesFewChannelsToAStepInTheBandpass) {
+TEST_P(FlagVisibilities, SparesAStepInTheBandpass) {
   const Observed clean(4, 96, 80, 30, 0.3);
   const Recording out = run("{block: flag_visibilities}", {clean.recording()}, {device()}).only();
-  EXPECT_LT(clean.flagged_by(out)[0], 2.5 / 96);
+  EXPECT_LT(clean.flagged_by(out)[0], 0.01);
+}
+
+TEST_P(FlagVisibilities, TakesAStepInTheGainForNoBurstAndStillFindsOneBesideIt) {
+  for (const double sky : {0, 30}) {
+    for (const double factor : {0.5, 1.2, 4.0}) {
+      // Near the stream's start, within a window, and near its end.
+      for (const int first : {5, 33, 59}) {
+        Observed data(3, 96, 80, sky);
+        data.add(6, [&](int t, int, int) { return t == first + 10; });
+        data.amplify([&](int t, int) { return t < first ? 1 : factor; });
+        const auto [clean, spoilt] = data.flagged_by(
+            run("{block: flag_visibilities, window: 64 s}", {data.recording()}, {device()}).only());
+        EXPECT_LT(clean, 0.01) << "sky " << sky << ", times " << factor << " from " << first;
+        EXPECT_GT(spoilt, 0.95) << "sky " << sky << ", times " << factor << " from " << first;
+      }
+    }
+  }
+}
+
+TEST_P(FlagVisibilities, LosesAtMostThreeFramesToAStepInTheGainWithAShortWindow) {
+  Observed data(3, 96, 60, 3);
+  data.amplify([](int t, int) { return t < 31 ? 1 : 4; });
+  const char* block = "{block: flag_visibilities, window: 1 s}";
+  EXPECT_LT(data.flagged_by(run(block, {data.recording()}, {device()}).only())[0], 3.3 / 60);
+}
+
+TEST_P(FlagVisibilities, TakesASignalThatStaysOnForNoStepInTheGain) {
+  Observed data(2, 96, 64, 0);
+  data.add(3, [](int t, int, int b) { return b == 1 && t >= 54; });
+  EXPECT_GT(
+      data.flagged_by(run("{block: flag_visibilities}", {data.recording()}, {device()}).only())[1],
+      0.95);
+}
+
+TEST_P(FlagVisibilities, KeepsWeightsForEachProductOnlyIfItsInputHasThem) {
+  Observed data(2, 32, 16, 0);
+  data.add(30, [](int t, int, int) { return t == 7; });
+  Recording in = data.recording();
+  EXPECT_EQ(run("{block: flag_visibilities}", {in}, {device()}).only().spec.cells(), 32 * 3);
+  in.spec.validity = Validity{{"product"}};
+  for (int t = 0; t < 16; ++t) in.weights.insert(in.weights.end(), {1, 0.5F, -1, 1});
+  const Recording out = run("{block: flag_visibilities}", {in}, {device()}).only();
+  for (int p = 0; p < 4; ++p) {
+    EXPECT_EQ(out.weight(2, 100 + p), in.weights[p]);
+    EXPECT_EQ(out.weight(7, 100 + p), -std::abs(in.weights[p]));
+  }
 }
 
 TEST_P(FlagVisibilities, FindsEachKindOfInterference) {
@@ -125,7 +178,7 @@ TEST_P(FlagVisibilities, SparesABrightSourceWhereSomeChannelsLackSamples) {
   const Recording out = run("{block: flag_visibilities}", {in}, {device()}).only();
   double flagged = 0;
   data.for_all([&](int t, int c, int, int, std::size_t i) {
-    flagged += t % 13 == 5 && c / 16 == 2 && out.weights.at(i) < 0 ? 1 : 0;
+    flagged += t % 13 == 5 && c / 16 == 2 && out.weights.at(i / 4) < 0 ? 1 : 0;
   });
   EXPECT_LT(flagged / (3 * 16 * 6 * 4), 0.05);
 }
@@ -190,7 +243,7 @@ TEST_P(FlagVisibilities, TakesOneChannelOrOneFrame) {
     const auto [clean, spoilt] =
         data.flagged_by(run("{block: flag_visibilities}", {data.recording()}, {device()}).only());
     EXPECT_EQ(spoilt, 1);
-    EXPECT_LT(clean, 0.02);
+    EXPECT_LT(clean, 0.01);
   }
 }
 
