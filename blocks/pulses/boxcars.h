@@ -1,8 +1,8 @@
 // The search of each trial's sums for boxcars that stand out, as the top level of a tree is made.
 //
-// Time is cut into cells: 16 samples of an octave, and at most a round of 256 frames. Each cell
-// keeps its strongest boxcar, of any trial and width. So what a step finds has a fixed size,
-// however much interference there is, and does not depend on the order of the work.
+// The plane of time and DM is cut into cells of 4 samples by 8 trials, and each cell keeps its
+// strongest boxcar. So what a step finds has a fixed size, however much interference there is, and
+// does not depend on the order of the work. summits.h chooses among the cells.
 #pragma once
 
 #include <atomic>
@@ -13,30 +13,62 @@
 
 namespace fringe::pulses {
 
-/// Octave k has a sample for every 2^k frames.
-FRINGE_HOST_DEVICE constexpr int cells_of_octave(int octave) {
-  return octave < 4 ? 16 >> octave : 1;
-}
-/// The cells of a round lie octave after octave.
-FRINGE_HOST_DEVICE constexpr int cells_before(int octave) {
-  return octave < 4 ? 32 - (32 >> octave) : 26 + octave;
-}
-
 /// What a cell holds. The stronger of two is the larger number, and 0 is none.
 struct Detection {
+  static constexpr int most_trials = 1 << 19;
+
   std::uint64_t bits;
 
-  FRINGE_HOST_DEVICE static Detection of(float snr, int trial, int width, std::int64_t last) {
-    const std::uint64_t strength = std::bit_cast<std::uint32_t>(snr);
-    return {(strength << 32) | (trial << 8) | (width << 4) | (last & 15)};
+  FRINGE_HOST_DEVICE static Detection of(float snr, int trial, int width, int last_frame) {
+    const std::uint64_t strength = std::bit_cast<std::uint32_t>(snr) >> 4;
+    return {(strength << 36) | (std::uint64_t{1} * trial << 16) | (width << 12) |
+            (last_frame << 4)};
   }
   [[nodiscard]] FRINGE_HOST_DEVICE float snr() const {
-    return std::bit_cast<float>(static_cast<std::uint32_t>(bits >> 32));
+    return std::bit_cast<float>(static_cast<std::uint32_t>(bits >> 36) << 4);
   }
-  [[nodiscard]] FRINGE_HOST_DEVICE int trial() const { return (bits >> 8) & 0xFFFFFF; }
-  [[nodiscard]] FRINGE_HOST_DEVICE int width() const { return (bits >> 4) & 15; }
-  /// The boxcar's last sample in the lowest channel, modulo 16.
-  [[nodiscard]] FRINGE_HOST_DEVICE int last() const { return bits & 15; }
+  [[nodiscard]] FRINGE_HOST_DEVICE int trial() const { return (bits >> 16) & 0xFFFFF; }
+  [[nodiscard]] FRINGE_HOST_DEVICE int width() const { return (bits >> 12) & 15; }
+  /// Of the boxcar in the lowest channel, counted in its round.
+  [[nodiscard]] FRINGE_HOST_DEVICE int last_frame() const { return (bits >> 4) & 255; }
+  /// Of a summit: the cells about it that hold something, itself included.
+  [[nodiscard]] FRINGE_HOST_DEVICE int members() const { return bits & 15; }
+
+  /// Takes the place of `held` if it is the stronger, while other calls may try the same. Returns
+  /// the weaker of the two.
+  FRINGE_HOST_DEVICE Detection replace(std::uint64_t& held) const {
+#ifdef __CUDA_ARCH__
+    std::uint64_t seen = held;
+    if (seen < bits) seen = atomicMax(reinterpret_cast<unsigned long long*>(&held), bits);
+#else
+    const std::atomic_ref place(held);
+    std::uint64_t seen = place;
+    while (seen < bits && !place.compare_exchange_weak(seen, bits)) {
+    }
+#endif
+    return {seen < bits ? seen : bits};
+  }
+};
+
+/// The cells of one octave, which has a sample for every 2^octave frames.
+struct Cells {
+  static constexpr int samples = 4;
+  static constexpr int trials = 8;
+
+  std::uint64_t* held;  ///< [stream][round][time][zone]
+  int octave, zones;
+
+  FRINGE_HOST_DEVICE static constexpr int zones_for(int max_delay) {
+    return (max_delay / trials) + 1;
+  }
+  /// In a round.
+  [[nodiscard]] FRINGE_HOST_DEVICE int times() const {
+    return std::max((round_frames / samples) >> octave, 1);
+  }
+  /// `round` counts on from stream to stream.
+  [[nodiscard]] FRINGE_HOST_DEVICE std::uint64_t& at(std::int64_t round, int time, int zone) const {
+    return held[(((round * times()) + time) * zones) + zone];
+  }
 };
 
 struct Boxcars {
@@ -47,14 +79,13 @@ struct Boxcars {
   static constexpr int first_new_width = (most_width / 2) + 1;
 
   // These three begin at the level's first stream.
-  std::uint64_t* cells;           ///< [stream][round][cell]
+  Cells cells;
   const RoundSummary* summaries;  ///< [stream][round]
   float* undispersed;             ///< [stream][pitch]: gets the sums of trial 0.
-  int rounds, round_cells, pitch;
+  int rounds, pitch;
   std::int64_t first_round;   ///< Of the step, in the sequence.
   std::int64_t first_sample;  ///< The first that is searched, in the sequence.
-  int octave;
-  int first_new_trial;  ///< The octave before did not reach it.
+  int first_new_trial;        ///< The octave before did not reach it.
   int widest;
   float scale;  ///< Gives a sum of all channels unit variance.
   float least_snr;
@@ -64,7 +95,7 @@ struct Boxcars {
   }
   /// The frame with which a sample is complete, counted from the start of the step.
   [[nodiscard]] FRINGE_HOST_DEVICE int last_frame(int time) const {
-    return ((first_sample + time + 1) << octave) - 1 - (first_round * round_frames);
+    return ((first_sample + time + 1) << cells.octave) - 1 - (first_round * round_frames);
   }
   /// What a boxcar that ends then must exceed. Where samples are missing, the noise is less.
   [[nodiscard]] FRINGE_HOST_DEVICE float floor_at(int stream, int time) const {
@@ -81,7 +112,8 @@ struct Boxcars {
     undispersed[(std::int64_t{stream} * pitch) + ((first_sample + time) % pitch)] = sum;
   }
 
-  /// Offers its cell the best boxcar that ends with `*last`.
+  /// Offers its cell the best boxcar that ends with `*last`. One whose end is nearly empty only
+  /// repeats a shorter one, and would hide a weaker pulse just beside that.
   FRINGE_HOST_DEVICE void offer(int stream, int trial, int time, const float* last) const {
     float sum = 0;
     float best = floor_at(stream, time);
@@ -89,23 +121,15 @@ struct Boxcars {
     for (int width = 1; width <= widest; ++width) {
       sum += last[1 - width];
       const float snr = sum * inverse_root(width) * scale;
-      if (width < narrowest(trial) || !(snr > best)) continue;
+      if (width < narrowest(trial) || !(snr > best) || 8 * width * *last < sum) continue;
       best = snr;
       best_width = width;
     }
     if (best_width == 0) return;
-    const int frame = last_frame(time);
-    const std::int64_t round = (std::int64_t{stream} * rounds) + (frame / round_frames);
-    std::uint64_t& cell = cells[(round * round_cells) + cells_before(octave) +
-                                (frame % round_frames * cells_of_octave(octave) / round_frames)];
-    const std::uint64_t bits = Detection::of(best, trial, best_width, first_sample + time).bits;
-#ifdef __CUDA_ARCH__
-    if (bits > cell) atomicMax(reinterpret_cast<unsigned long long*>(&cell), bits);
-#else
-    const std::atomic_ref held(cell);
-    for (std::uint64_t seen = held; seen < bits && !held.compare_exchange_weak(seen, bits);) {
-    }
-#endif
+    const auto [round, frame] = divide(last_frame(time), round_frames);
+    Detection::of(best, trial, best_width, frame)
+        .replace(cells.at((std::int64_t{stream} * rounds) + round,
+                          frame * cells.times() / round_frames, trial / Cells::trials));
   }
 };
 

@@ -49,21 +49,16 @@ class FindPulses : public Block {
        {this, "over_limit", "Events beyond 'max_rate', or too many to look at"}}};
   Counter left_out_{this, "left_out_samples", "Samples of channels that were dead or unsteady"};
 
-  // What a step has found, on the host.
-  struct Found {
-    Buffer<Peak> peaks;
-    Buffer<RoundSummary> summaries;
-  };
-
   SearchShape shape_;
   double frames_per_dm_ = 1;
   TotalPower power_;
   Buffer<Lane> lanes_;
   std::optional<PulseSearch> search_;
-  std::array<Found, Step::most_deferred> found_;
+  std::array<Findings, Step::most_deferred> found_;
   std::int64_t steps_ = 0;
-  std::int64_t frames_ = 0;   // Of the sequence.
-  std::int64_t samples_ = 0;  // Of the run.
+  std::int64_t frames_ = 0;     // Of the sequence.
+  std::int64_t samples_ = 0;    // Of the run.
+  std::vector<double> in_use_;  // For each beam, as Opening::result() takes it.
   std::optional<Sifter> sifter_;
   std::vector<Pulse> peaks_;
 
@@ -138,18 +133,20 @@ class FindPulses : public Block {
     const auto channels = static_cast<double>(band.frequencies_hz.size());
     const double across =
         band.channel_width_hz > 0 ? (highest_hz - lowest_hz) / band.channel_width_hz : 0;
-    return 2 * static_cast<int>(std::max(4096.0, std::clamp(across, channels, 4 * channels)) / 2);
+    const double trials = std::clamp(across, channels, 4 * channels);
+    return 2 * static_cast<int>(std::clamp<double>(trials, 4096, Detection::most_trials) / 2);
   }
 
   void plan_sizes() {
     // Each row of the tree is a little longer than the step, so a step should not be short.
-    const std::int64_t samples = power_.beams * std::ssize(shape_.positions);
+    const std::int64_t samples = power_.beams * std::max<std::int64_t>(std::ssize(shape_.positions),
+                                                                       shape_.delays_in(0) / 16);
     const std::int64_t frames =
         device().is_gpu() ? std::clamp<std::int64_t>((128 << 20) / samples, 1024, 1 << 16) : 1024;
     prefer_gulp(frames);
     detail::declare_scratch(*this, [shape = shape_, on = device()](std::int64_t gulp) mutable {
       shape.gulp = gulp;
-      return shape.bytes(on);
+      return PulseSearch::bytes(on, shape);
     });
     set_path(concat(shape_.delays_in(0) + 1, " trials at the full rate, up to DM ",
                     std::round(shape_.delays_in(0) / frames_per_dm_), "; ", shape_.octaves() - 1,
@@ -187,15 +184,14 @@ class FindPulses : public Block {
     executor().synchronize();
     search_.reset();
     search_.emplace(executor(), shape_);
-    const Space space = device().is_gpu() ? Space::pinned : Space::host;
-    for (Found& found : found_)
-      found = {{space, search_->peaks().size()}, {space, search_->summaries().size()}};
+    for (Findings& found : found_) found = search_->make_findings();
   }
 
   void begin_sequence() override {
     make_search();
     search_->restart();
     frames_ = 0;
+    in_use_.assign(shape_.streams, 0);
     sifter_.emplace(shape_.positions, shape_.streams, shape_.max_delay, shape_.max_width,
                     [this](const Pulse& pulse, Verdict verdict) { report(pulse, verdict); });
   }
@@ -204,22 +200,30 @@ class FindPulses : public Block {
     const Spec& input = in_.spec();
     const int frames = step.frames(in_);
     const CellMap cells = CellMap::of(input);
+    Findings& found = found_[steps_++ % found_.size()];
     search_->run(
         {step.read_bytes(in_).data(), input.dtype == DType::u8, step.weights(in_), input.elements(),
          frames, lanes_.data(), static_cast<int>(lanes_.size()), static_cast<int>(power_.second),
          static_cast<int>(cells.cell(power_.first + power_.second) - cells.cell(power_.first))},
-        *threshold_);
+        *threshold_, found);
     frames_ += frames;
     samples_ += frames * lanes_.size();
-    const Found& found = found_[steps_++ % found_.size()];
-    executor().copy(found.peaks.data(), search_->peaks().data(), found.peaks.bytes());
-    executor().copy(found.summaries.data(), search_->summaries().data(), found.summaries.bytes());
     step.then([this, &found, frames, rules = rules()] {
-      for (int round = 0; round * round_frames < frames; ++round) sift(found, round, rules);
+      for (int round = 0; round * round_frames < frames; ++round)
+        sift(found, round, std::min(frames - (round * round_frames), round_frames), rules);
     });
   }
 
   void end_sequence(Step& step) override {
+    if (search_->opening().is_unseen_after(frames_)) {
+      Findings& found = found_[steps_++ % found_.size()];
+      search_->look_back(*threshold_, found);
+      step.then([this, &found] {
+        peaks_.clear();
+        add_look(found, frames_, rules());
+        verdicts_.back().add(sifter_->add_peaks(peaks_, rules()));
+      });
+    }
     step.then([this] {
       sifter_->finish(rules());
       if (frames_ > 0 && frames_ <= shape_.max_delay)
@@ -241,21 +245,32 @@ class FindPulses : public Block {
             even_rate_hz(in_.spec())};
   }
 
-  void sift(const Found& found, int round, const SiftingRules& rules) {
+  void sift(const Findings& found, int round, int frames, const SiftingRules& rules) {
     const SearchShape& shape = search_->shape();
-    const std::int64_t cells = shape.round_cells();
+    const std::int64_t places = shape.round_places();
     peaks_.clear();
     for (int beam = 0; beam < shape.streams; ++beam) {
       const std::int64_t index = (beam * shape.rounds()) + round;
       left_out_.add(found.summaries.data()[index].left_out);
+      in_use_[beam] += found.summaries.data()[index].share * round_frames;
       sifter_->watch_baseline(beam, found.summaries.data()[index]);
-      for (const Peak& peak : found.peaks.span().subspan(index * cells, cells)) {
-        if (peak.snr == 0) continue;
-        const double middle = static_cast<double>(sifter_->frame()) + peak.start + (peak.width / 2);
-        peaks_.push_back({peak, middle, beam, peak.members});
+      for (const Peak& peak : found.peaks.span().subspan(index * places, places)) {
+        if (peak.snr != 0) peaks_.push_back(Pulse::of(peak, sifter_->frame(), beam));
       }
     }
-    verdicts_.back().add(sifter_->add_round(peaks_, rules));
+    if (search_->opening().looks_after(sifter_->frame() + frames))
+      add_look(found, sifter_->frame() + frames, rules);
+    verdicts_.back().add(sifter_->add_peaks(peaks_, rules));
+    sifter_->end_round(rules);
+  }
+
+  void add_look(const Findings& found, std::int64_t frames, const SiftingRules& rules) {
+    for (int beam = 0; beam < std::ssize(in_use_); ++beam) {
+      sifter_->add_look(
+          beam,
+          search_->opening().result(found.looks, frames, beam, in_use_[beam], rules.threshold),
+          rules, peaks_);
+    }
   }
 
   void report(const Pulse& pulse, Verdict verdict) {

@@ -99,7 +99,7 @@ struct FollowChannels {
     const bool began_badly = level.rounds < 4 && (now.sigma < 0.75F * rougher * level.sigma ||
                                                   away < -0.3F * level.sigma);
     if (level.rounds == 0 || began_badly || (has_settled && is_no_pulse)) {
-      const float sigma = now.has_edge ? fminf(now.sigma, now.roughness) : now.sigma;
+      const float sigma = now.sigma > 1.08F * now.white_sigma ? now.white_sigma : now.sigma;
       const float oddness = level.rounds == 0 ? 0 : level.oddness + ((1 - level.oddness) / 8);
       level = {now.mean, sigma, now.roughness, now.mean, oddness, 1, 0};
       return 0;

@@ -38,6 +38,9 @@ struct Powers {
     const Sample* first = static_cast<const Sample*>(samples) + (frame * elements) + lane.element;
     return second_element == 0 ? *first : static_cast<float>(*first) + first[second_element];
   }
+  [[nodiscard]] FRINGE_HOST_DEVICE float any_value(int frame, const Lane& lane) const {
+    return are_bytes ? value<std::uint8_t>(frame, lane) : value<float>(frame, lane);
+  }
   [[nodiscard]] FRINGE_HOST_DEVICE float weight(int frame, const Lane& lane) const {
     if (weights.complete()) return 1;
     const std::int64_t run = divide(frame + weights.phase, weights.run).quotient;
@@ -49,11 +52,11 @@ struct Powers {
 /// Of one channel in one round.
 struct Measure {
   float mean, sigma;
-  float roughness;    ///< The mean step from sample to sample, but for the edges of a pulse.
+  float white_sigma;  ///< What the steps from sample to sample imply, so that no pulse adds to it.
+  float roughness;    ///< The mean of those steps, but for the edges of a pulse.
   float correlation;  ///< Of those steps with the next channel's.
   std::int16_t count;
   std::int16_t zeros;  ///< Samples that were taken for lost, and are not in the count.
-  bool has_edge;       ///< A lone step, far beyond the noise.
 
   static constexpr int fewest_samples = 16;
 
@@ -118,7 +121,8 @@ struct MeasureRounds {
     float sum = 0;
     float squares = 0;
     float steps = 0;
-    float edges[edge_steps] = {};  // The largest steps, which `steps` is without.
+    float step_squares = 0;
+    float edges[edge_steps] = {};  // The largest steps, which the last two are without.
     float products[3] = {};        // Of the steps here and in the next channel.
     float last = 0;
     float last_next = 0;
@@ -144,6 +148,7 @@ struct MeasureRounds {
         step = smaller;
       }
       steps += step;
+      step_squares += step * step;
       if (next_is_there && next_was_there) {
         products[0] += (x - last) * (x - last);
         products[1] += (x - last) * (y - last_next);
@@ -156,17 +161,21 @@ struct MeasureRounds {
       zeros += in.value<Sample>(frame, lane) == 0 ? 1 : 0;
     }
     const float pairs = std::max(count - 1, 1);
-    const float correlation = products[1] / (sqrtf(products[0]) * sqrtf(products[2]));
     // An edge counts as the largest steps of noise do. A channel with no other steps has no noise.
-    const float roughness =
-        steps / fmaxf(pairs - edge_steps, 1) * (1 + (2.3F * edge_steps / pairs));
+    const float kept = fmaxf(pairs - edge_steps, 1);
+    const float roughness = steps / kept * (1 + (2.3F * edge_steps / pairs));
+    const float variance = step_squares / kept * (1 + (7.0F * edge_steps / pairs)) / 2;
+    // A pulse's edges may lie in the next channel too, which is no sharing of noise.
+    const float of_edges = fmaxf(products[0] - (2.1F * variance * pairs), 0);
+    const float shared = fminf(products[1], fmaxf(products[1] - of_edges, 0));
+    const float correlation = shared / (sqrtf(products[0]) * sqrtf(products[2]));
     return {origin + (unit * sum / weights),
             steps > 0 ? unit * sqrtf(fmaxf(0, squares - (sum * sum / weights)) / pairs) : 0,
+            unit * sqrtf(variance * weights / count),
             unit * roughness,
             fabsf(correlation) < 2 ? correlation : 0,
             count,
-            zeros,
-            edges[0] > fmaxf(8 * roughness, 2 * edges[edge_steps - 1])};
+            zeros};
   }
 };
 

@@ -8,6 +8,23 @@
 
 namespace fringe::pulses {
 
+/// Keeps a sample that is there finite, and apart from those that are left out.
+FRINGE_HOST_DEVICE inline float as_levelled(float sigmas) {
+  return sigmas == 0 ? 1e-20F : fminf(fmaxf(sigmas, -1e5F), 1e5F);
+}
+
+/// The first octave's rows.
+struct LevelledRows {
+  float* values;  ///< [row][pitch]
+  int pitch;
+  int origin;  ///< Of the step's first frame.
+
+  [[nodiscard]] FRINGE_HOST_DEVICE float* at(std::int64_t row, int frame) const {
+    return values + (row * pitch) +
+           (origin + frame < pitch ? origin + frame : origin + frame - pitch);
+  }
+};
+
 /// Over {rounds * groups of lanes, pieces of a round, lanes of a group}, so that a GPU both reads
 /// and writes memory in long runs.
 struct LevelSamples {
@@ -16,8 +33,7 @@ struct LevelSamples {
 
   Powers in;
   const Levelling* levellings;  ///< [round][row]
-  float* rows;                  ///< [row][pitch]
-  int pitch, origin;
+  LevelledRows rows;
 
   FRINGE_HOST_DEVICE void operator()(std::int64_t sheet, int part, int member) const {
     const auto [round, which] = divide(sheet, ceil_div(in.lane_count, group));
@@ -31,9 +47,8 @@ struct LevelSamples {
     } levelled;
     const bool whole = first + piece <= in.frames && in.weights.complete() && levelling.gain != 0;
     const auto level = [&](float value, float gain) {
-      const float result = fminf(fmaxf((value - levelling.offset) * gain, -1e5F), 1e5F);
-      if (value == 0 && result < -sigmas_above_zero) return 0.0F;
-      return result == 0 ? 1e-20F : result;
+      const float result = (value - levelling.offset) * gain;
+      return value == 0 && result < -sigmas_above_zero ? 0.0F : as_levelled(result);
     };
     if (whole && in.are_bytes) {
       for (int i = 0; i < piece; ++i)
@@ -48,13 +63,10 @@ struct LevelSamples {
         levelled.values[i] = 0;
         if (!(weight > 0)) continue;
         // A mean of fewer samples is noisier.
-        levelled.values[i] =
-            level(in.are_bytes ? in.value<std::uint8_t>(frame, lane) : in.value<float>(frame, lane),
-                  levelling.gain * sqrtf(weight));
+        levelled.values[i] = level(in.any_value(frame, lane), levelling.gain * sqrtf(weight));
       }
     }
-    const int at = origin + first < pitch ? origin + first : origin + first - pitch;
-    *reinterpret_cast<Piece*>(rows + (std::int64_t{lane.row} * pitch) + at) = levelled;
+    *reinterpret_cast<Piece*>(rows.at(lane.row, first)) = levelled;
   }
 };
 

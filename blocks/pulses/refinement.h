@@ -1,34 +1,17 @@
-// Measures the detections of boxcars.h again, by direct sums over the channels.
+// Measures the summits of summits.h again, by direct sums over the channels.
 //
 // The tree's trials lie a whole sample apart, on samples that may be long, and its delays are a
-// little off. So a team takes each cell that is stronger than its neighbours, and tries 16 sweeps
+// little off. So a team takes each summit, and tries 16 sweeps
 // about the best so far, several times and ever closer together. A crew sums one sweep over a
-// window of 32 samples, in which every boxcar is then tried. The result is a Peak, with what is
-// needed to tell a pulse from interference.
+// window of 32 samples, in which the boxcars near the last are then tried. The result is a Peak,
+// with what is needed to tell a pulse from interference.
 #pragma once
 
-#include "blocks/pulses/boxcars.h"
+#include "blocks/pulses/peak.h"
 #include "blocks/pulses/slant.h"
+#include "blocks/pulses/summits.h"
 
 namespace fringe::pulses {
-
-/// Times are in frames. Each strength is in units of the noise of the peak's own sum.
-struct Peak {
-  float snr;    ///< 0 if the cell has no peak.
-  float start;  ///< In the highest channel, from the start of the round.
-  float delay, width;
-  float resolution;  ///< The length of the samples that it was measured on.
-  float share;       ///< Of its samples that are there.
-  /// What it would have if each channel held the mean of all.
-  float common_snr;
-  /// How plainly it is dispersed; infinite if its sweep is over a few widths long.
-  float slant_sigmas;
-  /// Whether an eighth of the band holds most of it.
-  bool is_narrowband;
-  /// Of its sum, in 255ths: what lies in the highest sixteenth of the channels, the highest two...
-  std::uint8_t spectrum[16];
-  std::int16_t members;  ///< The cells whose summit it is.
-};
 
 /// The circular rows of one octave.
 struct OctaveRows {
@@ -44,17 +27,17 @@ struct SweepChannel {
   std::int32_t position;  ///< As in SweepShape, in fixed point, so that all devices round alike.
 };
 
-/// A team for each [stream][round][cell].
+/// A team for each [stream][round][place].
 struct RefinePeaks {
   static constexpr int most_octaves = 16;
   /// The samples before a sweep that may be read.
   static constexpr int margin = 160;
 
-  const std::uint64_t* cells;
+  const std::uint64_t* summits;
   Peak* peaks;
   OctaveRows octaves[most_octaves];
   const SweepChannel* order;  ///< From the highest channel to the lowest.
-  int channels, rounds, most_rounds, round_cells;
+  int channels, rounds, most_rounds, round_places;
   std::int64_t first_round;
   int max_delay, max_width;
   float least_snr, threshold;
@@ -114,9 +97,10 @@ struct RefinePeaks {
     return sweep;
   }
 
+  // The boxcar may grow by `reach` samples at each end. Further off, it could meet another pulse.
   template <class Team>
   FRINGE_HOST_DEVICE Sweep improve(const View& view, const Sweep& best, int delays, int delay_step,
-                                   int start_step, Sums& shared, Team team) const {
+                                   int start_step, int reach, Sums& shared, Team team) const {
     constexpr int each = window / Team::crew_size;
     for (int i = team.crew(); i < sweeps; i += Team::crews) {
       const Sweep sweep = vary(view, best, i, delays, delay_step, start_step);
@@ -150,10 +134,13 @@ struct RefinePeaks {
     constexpr int places = sweeps * window * window;
     constexpr float steps = 1 << 12;
     double strongest = 0;
+    const int first = ((window - best.width) / 2) - reach;
+    const int end = std::min(first + best.width + (2 * reach), int{window});
     for (int i = team.member(); i < sweeps * window; i += Team::size) {
+      if (i % window < first) continue;
       float sum = 0;
       float count = 0;
-      for (int width = 1; width <= std::min(view.widest, window - (i % window)); ++width) {
+      for (int width = 1; width <= std::min(view.widest, end - (i % window)); ++width) {
         sum += shared.sums[i / window][(i % window) + width - 1];
         count += shared.counts[i / window][(i % window) + width - 1];
         const double strength = floorf(fminf(snr_of(sum, count, width), 1e7F) * steps);
@@ -263,13 +250,34 @@ struct RefinePeaks {
                  (best.delay / 2);
   }
 
-  // How many cells slope down from this one, itself included; 0 if it is no summit.
-  FRINGE_HOST_DEVICE static int members_of(const std::uint64_t* cell, int before, int after) {
-    if ((before > 0 && cell[-1] >= *cell) || (after > 0 && cell[1] > *cell)) return 0;
-    int members = 1;
-    for (int i = 1; i <= before && cell[-i] != 0 && cell[-i] < cell[1 - i]; ++i) ++members;
-    for (int i = 1; i <= after && cell[i] != 0 && cell[i] < cell[i - 1]; ++i) ++members;
-    return members;
+  // The height of the sum along a sweep, per sample, and how many samples are there.
+  template <class Team>
+  FRINGE_HOST_DEVICE std::pair<float, float> height_of(const View& view, const Sweep& sweep,
+                                                       Team team) const {
+    float sum = 0;
+    float count = 0;
+    for (int c = team.member(); c < channels; c += Team::size) {
+      const int first = sweep.first_sample(order[c].position);
+      for (int sample = first; sample < first + sweep.width; ++sample) {
+        const float value = view.at(view.row(order[c].channel), sample);
+        sum += value;
+        count += value != 0 ? 1.0F : 0.0F;
+      }
+    }
+    count = team.sum(count);
+    return {team.sum(sum) / fmaxf(count, 1), count};
+  }
+
+  template <class Team>
+  FRINGE_HOST_DEVICE bool stands_alone(const View& view, const Sweep& best, Team team) const {
+    const auto [height, count] = height_of(view, best, team);
+    const int width = (best.width + 1) / 2;
+    for (const int shift : {-width, best.width}) {
+      const auto [beside, there] =
+          height_of(view, {best.start + (shift * fine), best.delay, width, 0}, team);
+      if (there < count / 8 || height - beside < 4 * sqrtf((1 / count) + (1 / there))) return false;
+    }
+    return true;
   }
 
  public:
@@ -279,18 +287,14 @@ struct RefinePeaks {
     __shared__
 #endif
         Sums shared;
-    const auto [both, cell] = divide(problem, round_cells);
+    const auto [both, place] = divide(problem, round_places);
     const auto [stream, round] = divide(both, rounds);
-    const std::int64_t index = (((stream * most_rounds) + round) * round_cells) + cell;
+    const std::int64_t index = (((stream * most_rounds) + round) * round_places) + place;
     if (team.member() == 0) peaks[index].snr = 0;
-    const Detection found{cells[index]};
+    const Detection found{summits[index]};
     if (found.bits == 0) return;
     int octave = 0;
-    while (cells_before(octave + 1) <= cell) ++octave;
-    const int before = cell - cells_before(octave);
-    Peak peak{};
-    peak.members = members_of(cells + index, before, cells_of_octave(octave) - 1 - before);
-    if (peak.members == 0) return;
+    while (places_before(octave + 1) <= place) ++octave;
 
     // The finest octave in which the boxcar fills at most half of the window.
     int finer = octave;
@@ -306,28 +310,27 @@ struct RefinePeaks {
                     static_cast<int>(((frame + round_frames) >> finer) - zero),
                     static_cast<int>(ceil_div(std::int64_t{max_delay} * fine, 1 << finer)),
                     static_cast<int>(std::min<std::int64_t>(ceil_div(max_width, 1 << finer), 24))};
-    const std::int64_t cell_end = frame + ((before + 1) * round_frames / cells_of_octave(octave));
-    const std::int64_t last = (((cell_end >> octave) - 1) & ~15) | found.last();
+    const std::int64_t last = (frame + found.last_frame()) >> octave;
     const int start = ((last + 1 - found.width() - found.trial()) * factor) - zero;
     Sweep best{start * fine, found.trial() * factor * fine, found.width() * factor, 0};
 
     // Where samples are missing, the search lets through much that is only noise.
-    double there = 0;
-    for (int c = team.member(); c < channels; c += Team::size) {
-      const int sample = best.first_sample(order[c].position) + (c % best.width);
-      there += view.at(view.row(order[c].channel), sample) != 0 ? 1 : 0;
-    }
-    if (found.snr() < 0.95F * least_snr * sqrtf(team.sum(there) / channels)) return;
+    const float there = height_of(view, best, team).second / channels / best.width;
+    if (found.snr() < 0.95F * least_snr * sqrtf(there)) return;
 
-    if (factor > 4) best = improve(view, best, sweeps, factor * fine / 4, 0, shared, team);
-    best = improve(view, best, sweeps, best.width > 4 ? fine : fine / 2, 0, shared, team);
+    const int reach = std::max(factor, 2 + (best.width / 4));
+    if (factor > 4) best = improve(view, best, sweeps, factor * fine / 4, 0, reach, shared, team);
+    best = improve(view, best, sweeps, best.width > 4 ? fine : fine / 2, 0, reach, shared, team);
     if (best.width <= 4 && best.snr > 0.82F * threshold) {
-      best = improve(view, best, 5, 2 * fine / 5, fine / 3, shared, team);
-      best = improve(view, best, 5, fine / 8, fine / 9, shared, team);
+      best = improve(view, best, 5, 2 * fine / 5, fine / 3, 1, shared, team);
+      best = improve(view, best, 5, fine / 8, fine / 9, 1, shared, team);
     }
     if (best.snr < threshold) return;
+    Peak peak{};
+    peak.members = found.members();
     describe(view, best, peak, shared, team);
     judge_slant(view, best, peak, shared, team);
+    peak.stands_alone = stands_alone(view, best, team);
     peak.resolution = 1 << finer;
     peak.start = (peak.resolution * best.start / fine) - (frame - (zero << finer));
     peak.delay = peak.resolution * best.delay / fine;

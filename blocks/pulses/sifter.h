@@ -10,23 +10,13 @@
 #include <cstdint>
 #include <deque>
 #include <functional>
+#include <span>
 #include <vector>
 
-#include "blocks/pulses/refinement.h"
+#include "blocks/pulses/opening.h"
+#include "blocks/pulses/overlaps.h"
 
 namespace fringe::pulses {
-
-struct Pulse : Peak {
-  double middle = 0;  ///< In the highest channel, in frames of the sequence.
-  int beam = 0;
-  std::int64_t all_members = 0;
-  std::vector<bool> seen_in = {};  ///< For each beam.
-  bool is_judged = false;
-
-  [[nodiscard]] std::int64_t beams() const {
-    return std::count(seen_in.begin(), seen_in.end(), true);
-  }
-};
 
 enum class Verdict : std::uint8_t {
   candidate,
@@ -59,37 +49,42 @@ class Sifter {
 
   /// Takes what the next round says of one beam's baseline.
   void watch_baseline(int beam, const RoundSummary& summary);
-  /// Takes the peaks of the next round, and reports the events that are due with its end. Returns
-  /// how many peaks were too many to look at.
-  std::int64_t add_round(std::vector<Pulse>& peaks, const SiftingRules& rules);
+  /// Takes a look at one beam's opening, and appends to `peaks` those of it that are of use.
+  void add_look(int beam, Look look, const SiftingRules& rules, std::vector<Pulse>& peaks);
+  /// Takes the peaks of the next round. Returns how many were too many to look at.
+  std::int64_t add_peaks(std::vector<Pulse>& peaks, const SiftingRules& rules);
+  /// Reports the events that are due with the end of that round.
+  void end_round(const SiftingRules& rules);
   /// Reports all that is left.
   void finish(const SiftingRules& rules);
   /// The first frame of the next round.
   [[nodiscard]] std::int64_t frame() const { return frame_; }
 
  private:
-  [[nodiscard]] double share_within(const Pulse& a, const Pulse& b, double reach) const;
-  [[nodiscard]] double leak(const Pulse& from, const Pulse& into) const;
-  [[nodiscard]] double overlap_with_itself(const Pulse& pulse) const;
-  bool is_upright(const Pulse& pulse, const SiftingRules& rules);
-  void subtract(const Pulse& pulse, std::deque<float>& baseline) const;
-  void hide(const Pulse& pulse, std::deque<float>& baseline) const;
+  [[nodiscard]] double uprights_before(const Pulse& pulse, const SiftingRules& rules) const;
+  [[nodiscard]] bool is_upright(const Pulse& pulse, const SiftingRules& rules) const;
+  [[nodiscard]] std::pair<double, double> own_strength(const Pulse& pulse) const;
+  [[nodiscard]] Verdict judge_shape(const Pulse& pulse, const SiftingRules& rules) const;
+  [[nodiscard]] bool is_in_opening(const Pulse& pulse) const;
+  [[nodiscard]] const BandSum& baseline_of(const Pulse& pulse) const;
   [[nodiscard]] bool swells_elsewhere(const Pulse& pulse) const;
+  [[nodiscard]] bool is_flat_about(const Pulse& pulse) const;
   [[nodiscard]] double noise_of(const Pulse& pulse) const;
   [[nodiscard]] double due(const Pulse& pulse) const;
+  [[nodiscard]] bool spans_several(const Pulse& pulse, std::span<const Pulse> peaks,
+                                   double threshold) const;
   void merge(Pulse& event, const Pulse& member) const;
   bool join_a_cause(const Pulse& pulse, double threshold);
   void judge_until(double frame, const SiftingRules& rules);
   Verdict judge(Pulse& pulse, const SiftingRules& rules);
 
-  std::vector<double> positions_;  // Ascending.
+  Overlaps overlaps_;
   std::int64_t beams_;
   int max_delay_, max_width_;
   Report report_;
   std::int64_t frame_ = 0;
   std::vector<Pulse> events_;
-  // For each beam, the latest sums of RoundSummary, in units of their white noise.
-  std::vector<std::deque<float>> baselines_;
+  std::vector<BandSum> baselines_, look_baselines_;  // For each beam.
   // For widths from 1, 4, 16... frames on: a fading count of undispersed events, as of a frame.
   std::array<std::pair<double, double>, 10> upright_ = {};
   std::deque<std::pair<double, float>> admitted_;  // The middle and strength of recent candidates.

@@ -150,7 +150,7 @@ __global__ void __launch_bounds__(lanes* warps, 3)
   // Up to octave 5, the lane's times lie in two rounds at most.
   const float floor =
       fminf(boxcars.floor_at(stream, time), boxcars.floor_at(stream, time + count - 1));
-  if (boxcars.octave <= 5 && !(best * boxcars.scale > floor)) return;
+  if (boxcars.cells.octave <= 5 && !(best * boxcars.scale > floor)) return;
 #pragma unroll 1
   for (int i = 0; i < count; ++i) boxcars.offer(stream, trial, time + i, row + i);
 }

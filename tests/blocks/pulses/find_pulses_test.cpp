@@ -7,33 +7,87 @@ namespace {
 
 FRINGE_DEVICE_SUITE(FindPulses);
 
-TEST_P(FindPulses, GivesEachPulseOnceWithMostOfItsStrength) {
+int trials() {
   const char* setting = std::getenv("FRINGE_FUZZ_TRIALS");
+  return setting != nullptr ? std::stoi(setting) : 1;
+}
+
+void expect_median_over(double least, std::vector<double> shares) {
+  std::ranges::sort(shares);
+  ASSERT_FALSE(shares.empty());
+  EXPECT_GT(shares[shares.size() / 2], least);
+  ::testing::Test::RecordProperty(
+      "shares", concat(shares.front(), " at least, ", shares[shares.size() / 2], " typically"));
+}
+
+// With a shorter sweep, noise can make a pulse the same as an undispersed burst.
+double least_dm_of(int width, double snr) {
+  return 2 + (width * std::max(0.02, 130 / (snr * snr)));
+}
+
+void inject_all_widths(Device device, bool from_dm_0) {
   std::vector<double> shares;
-  for (int seed = 0; seed < (setting != nullptr ? std::stoi(setting) : 1); ++seed) {
+  for (int seed = 0; seed < trials(); ++seed) {
     std::mt19937 random(seed);
     std::uniform_real_distribution<double> uniform;
     std::vector<Burst> bursts;
     double start = 3000;
     for (const int width : {1, 1000, 2, 1, 300, 3, 5, 1, 9, 700, 17, 1, 40, 130, 1}) {
       const double snr = 15 * std::pow(20, std::pow(uniform(random), 2));
-      // With a shorter sweep, noise can make it the same as an undispersed burst.
-      const double least_dm = 2 + (width * std::max(0.02, 130 / (snr * snr)));
-      const double dm = bursts.empty() ? 600 : least_dm * std::pow(600 / least_dm, uniform(random));
+      const double least_dm = from_dm_0 ? 0.1 : least_dm_of(width, snr);
+      double dm = bursts.empty() ? 600 : least_dm * std::pow(600 / least_dm, uniform(random));
+      if (from_dm_0 && (bursts.size() + seed) % 3 == 1) dm = 0;
       bursts.push_back({start + uniform(random), dm, width, snr});
       start += 1500 + (4 * width);
     }
     Sky sky(static_cast<int>(start), 100, 1, seed);
     for (const Burst& burst : bursts) sky.add(burst);
-    std::ranges::copy(
-        expect_once_each(sky, bursts, search({sky.powers()}, "max_dm: 600", device())),
-        std::back_inserter(shares));
+    const char* settings = from_dm_0 ? "max_dm: 600, keep_undispersed: true" : "max_dm: 600";
+    std::ranges::copy(expect_once_each(sky, bursts, search({sky.powers()}, settings, device)),
+                      std::back_inserter(shares));
   }
-  std::ranges::sort(shares);
-  ASSERT_FALSE(shares.empty());
-  EXPECT_GT(shares[shares.size() / 2], 0.95);
-  RecordProperty("shares",
-                 concat(shares.front(), " at least, ", shares[shares.size() / 2], " typically"));
+  expect_median_over(0.95, shares);
+}
+
+TEST_P(FindPulses, GivesEachPulseOnceWithMostOfItsStrength) { inject_all_widths(device(), false); }
+
+TEST_P(FindPulses, GivesEachPulseFromDmZeroOnIfItKeepsUndispersedOnes) {
+  inject_all_widths(device(), true);
+}
+
+// Each pulse begins before there is a level to compare it with.
+TEST_P(FindPulses, KeepsTheStrengthOfPulsesAtTheStartOfASequence) {
+  std::vector<double> shares;
+  for (int seed = 0; seed < trials(); ++seed) {
+    std::mt19937 random(seed);
+    std::uniform_real_distribution<double> uniform;
+    for (const int width : {2, 12, 28, 60, 130, 300, 600, 1000}) {
+      const double snr = 20 * std::pow(10, std::pow(uniform(random), 2));
+      const Burst burst{256 * uniform(random),
+                        std::lerp(least_dm_of(width, snr), 600, uniform(random)), width, snr};
+      Sky sky(2600, 32, 1, random());
+      sky.add(burst);
+      std::ranges::copy(
+          expect_once_each(sky, {burst}, search({sky.powers()}, "max_dm: 600", device()), 0.75),
+          std::back_inserter(shares));
+    }
+  }
+  expect_median_over(0.9, shares);
+}
+
+// With so many channels the beams take turns. The sequence ends before the sweep of `max_dm` does.
+TEST_P(FindPulses, KeepsTheStrengthOfAWidePulseInAShortSequenceOfManyBeams) {
+  Sky sky(500, 64, 257);
+  const std::vector<Burst> bursts{{10, 50, 130, 30, 256}, {290, 50, 130, 40, 3}};
+  for (const Burst& burst : bursts) sky.add(burst);
+  expect_once_each(sky, bursts, search({sky.powers()}, "max_dm: 500, max_width: 256 ms", device()));
+}
+
+TEST_P(FindPulses, KeepsTheStrengthOfAWidePulseThatEndsWithItsSequence) {
+  Sky sky(4313, 32);
+  const Burst burst{3000, 300, 1000, 20};
+  sky.add(burst);
+  expect_once_each(sky, {burst}, search({sky.powers()}, "max_dm: 600", device()));
 }
 
 // Most of the time holds some pulse, and none may be taken for the level or for its noise.
@@ -74,6 +128,7 @@ TEST_P(FindPulses, GivesTheSameAtAnyGulp) {
   for (const Burst& burst : {Burst{1023.5, 0.2, 3, 30},
                              {1500, 246.3, 1, 12, 1},
                              {2816, 100, 200, 14},
+                             {30, 200, 400, 30, 1},
                              {5940, 50, 4, 12, 1}})
     sky.add(burst);
   sky.weights.assign(sky.sigmas.size(), 1);
@@ -135,6 +190,32 @@ TEST_P(FindPulses, KeepsPulsesApartThatCrossOrFollowClosely) {
   for (const Burst& burst : bursts) sky.add(burst);
   sky.add({1300, 0, 2, 40});
   expect_once_each(sky, bursts, search({sky.powers()}, "max_dm: 500", device()));
+}
+
+// One boxcar over a group is stronger than any pulse in it.
+TEST_P(FindPulses, GivesEachPulseOfATrainOrOfAGroup) {
+  Sky sky(7000, 64);
+  std::vector<Burst> bursts;
+  for (int i = 0; i < 30; ++i) bursts.push_back({1500.0 + (21 * i), 57, 2, 15});
+  for (int i = 0; i < 5; ++i) bursts.push_back({3000.0 + (30 * i), 200, 10, 18.0 + (4 * i)});
+  for (int i = 0; i < 4; ++i) bursts.push_back({4500.0 + (150 * i), 250, 50, 25});
+  for (const Burst& burst : bursts) sky.add(burst);
+  expect_once_each(sky, bursts, search({sky.powers()}, "max_dm: 300", device()));
+}
+
+TEST_P(FindPulses, GivesAWeakPulseBesideABrightOne) {
+  Sky sky(6000, 64);
+  const std::vector<Burst> bursts{{1500, 200, 4, 50},
+                                  {1524, 200, 4, 15},
+                                  // These two end together in the lowest channel.
+                                  {2400, 290, 2, 15},
+                                  {2556, 140, 2, 100},
+                                  {3500, 150, 16, 15},
+                                  {3540, 150, 16, 300},
+                                  {4500, 150, 16, 300},
+                                  {4596, 150, 16, 15}};
+  for (const Burst& burst : bursts) sky.add(burst);
+  expect_once_each(sky, bursts, search({sky.powers()}, "max_dm: 300", device()));
 }
 
 TEST_P(FindPulses, LeavesOutWhatIsMissingOrFlaggedAndScalesTheNoise) {
@@ -245,22 +326,25 @@ class Announce : public Block {
 };
 
 TEST(FindPulsesLatency, GivesARecordWithinASweepAndAGulpOfThePulse) {
-  Sky sky(3000, 32);
-  sky.add({1010, 250, 8, 20});
-  Recording input = sky.powers();
-  input.spec.finite = true;  // Else a screen comes between, with a gulp of its own.
-  std::promise<void> announced;
-  std::future<void> candidate = announced.get_future();
-  const int sweep = std::ceil(delay_frames(300, 1200e6, 1500e6, 1000));
-  Description description =
-      Description::parse("blocks: [{block: find_pulses, max_dm: 300, gulp: 256}]");
-  description.blocks.insert(
-      description.blocks.begin(),
-      {testing::play({input}),
-       {"gate", {}, [&] { return std::make_unique<Gate>(1018 + sweep + 256, candidate); }}});
-  description.blocks.push_back(
-      {"announce", {}, [&] { return std::make_unique<Announce>(announced); }});
-  Pipeline(description, {"cpu"}).run();
+  for (const Burst& burst : {Burst{1010, 250, 8, 20}, {2000, 290, 400, 30}, {20, 200, 400, 30}}) {
+    Sky sky(4000, 32);
+    sky.add(burst);
+    Recording input = sky.powers();
+    input.spec.finite = true;  // Else a screen comes between, with a gulp of its own.
+    std::promise<void> announced;
+    std::future<void> candidate = announced.get_future();
+    const int sweep = std::ceil(delay_frames(300, 1200e6, 1500e6, 1000));
+    const int latest = static_cast<int>(burst.start) + burst.width + sweep + 256;
+    Description description =
+        Description::parse("blocks: [{block: find_pulses, max_dm: 300, gulp: 256}]");
+    description.blocks.insert(
+        description.blocks.begin(),
+        {testing::play({input}),
+         {"gate", {}, [&] { return std::make_unique<Gate>(latest, candidate); }}});
+    description.blocks.push_back(
+        {"announce", {}, [&] { return std::make_unique<Announce>(announced); }});
+    Pipeline(description, {"cpu"}).run();
+  }
 }
 
 TEST(FindPulsesWarns, OfWhatItCouldNotSearch) {
