@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 #include <numbers>
-#include <sstream>
 
+#include "blocks/kit/beam_label.h"
 #include "blocks/kit/linspace.h"
 #include "core/stream/observation.h"
 #include "fringe/sky.h"
@@ -59,26 +59,10 @@ double relative_rad_s(const std::optional<SkyPosition>& beam,
 }  // namespace
 
 std::string Directions::text() const {
-  std::ostringstream lines;
-  lines.precision(12);
-  constexpr double degree = std::numbers::pi / 180;
-  for (const auto& [position, enu] : list) {
-    if (lines.tellp() > 0) lines << '\n';
-    if (position) {
-      std::string name = position->name;
-      std::ranges::replace(name, '\n', ' ');
-      lines << name << (name.empty() ? "" : ": ");
-      if (position->motion) {
-        lines << ValueType<SkyPosition>::show(*position);
-      } else {
-        lines << "ra " << position->ra_rad / degree << " deg, dec " << position->dec_rad / degree
-              << " deg";
-      }
-    } else {
-      lines << "l " << enu[0] << ", m " << enu[1];
-    }
-  }
-  return lines.str();
+  std::string lines;
+  for (const Direction& direction : list)
+    lines += (lines.empty() ? "" : "\n") + beam_label(direction);
+  return lines;
 }
 
 Aim::Aim(const Directions& directions, const Spec& input)

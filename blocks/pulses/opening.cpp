@@ -134,6 +134,10 @@ Look Opening::result(const Arrivals& arrivals, std::int64_t frames, int stream, 
     peak.start += static_cast<float>(round * round_frames);
     for (float* time : {&peak.start, &peak.delay, &peak.width, &peak.resolution})
       *time *= MeanOfPiece::frames;
+    // Its trials end on a whole piece, which may be beyond the longest sweep.
+    const float beyond = std::max(peak.delay - static_cast<float>(whole_.max_delay), 0.0F);
+    peak.delay -= beyond;
+    peak.start += beyond / 2;
     // Later on, the first search has better levels: other pulses do not raise
     // them.
     if (peak.width < least_width || peak.start < -MeanOfPiece::frames - (peak.width / 4) ||

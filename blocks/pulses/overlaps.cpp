@@ -7,8 +7,11 @@ namespace fringe::pulses {
 namespace {
 
 // How near two sweeps must come for their boxcars to hold the same samples. A pulse reaches beyond
-// the boxcar that fits it best.
+// the boxcar that fits it best, and one that is too wide for any reaches far.
 double reach_of(const Pulse& from, const Pulse& into) {
+  const bool is_no_higher =
+      into.snr / std::sqrt(into.width) < 1.5 * from.snr / std::sqrt(from.width);
+  if (from.is_too_wide && !into.stands_alone && is_no_higher) return 16 + (8 * from.width);
   return from.width + (into.width / 2) + from.resolution + into.resolution;
 }
 

@@ -15,6 +15,7 @@ struct Pulse : Peak {
   std::int64_t all_members = 0;
   std::vector<bool> seen_in = {};  ///< For each beam.
   bool is_judged = false;
+  bool is_too_wide = false;   ///< The widest boxcar holds only a part of it.
   bool is_from_look = false;  ///< Of the Opening.
   bool goes_on = false;       ///< That look did not see its end.
 

@@ -111,6 +111,7 @@ std::int64_t Sifter::add_peaks(std::vector<Pulse>& peaks, const SiftingRules& ru
   std::int64_t ignored = peaks.size() - taken;
   peaks.resize(taken);
   for (Pulse& peak : peaks) {
+    peak.is_too_wide = !peak.stands_alone && peak.width >= 0.75 * max_width_;
     if (spans_several(peak, peaks, rules.threshold) || join_a_cause(peak, rules.threshold))
       continue;
     peak.seen_in.assign(beams_, false);

@@ -1,7 +1,6 @@
-#include <cmath>
-#include <numbers>
 #include <utility>
 
+#include "blocks/kit/beam_label.h"
 #include "blocks/kit/stored_stream.h"
 #include "blocks/sinks/blanker.h"
 #include "core/stream/dedispersion.h"
@@ -34,20 +33,10 @@ SkyPosition position_of(const Spec& spec) {
   const std::string beam = attribute(spec, label::beams);
   if (beam.empty() || beam.find('\n') != std::string::npos)
     return pointing(spec).value_or(SkyPosition{});
-  constexpr double degree = std::numbers::pi / 180;
-  const std::size_t at = beam.rfind("ra ");
-  std::istringstream words(beam.substr(at == std::string::npos ? 0 : at));
-  std::string word;
-  double first = 0;
-  double second = 0;
-  if (at != std::string::npos && words >> word >> first >> word >> word >> second)
-    return {first * degree, second * degree, beam.substr(0, at < 2 ? 0 : at - 2)};
-  if (beam.starts_with("l ") && words >> word >> first >> word >> word >> second &&
-      spec.telescope && has_date(spec)) {
-    const double up = std::sqrt(std::max(0.0, 1 - (first * first) - (second * second)));
-    return sky_position_of(*spec.telescope, {first, second, up}, spec.clock->start);
-  }
-  return {};
+  const std::optional<Direction> direction = direction_of_beam(beam);
+  if (direction && direction->position) return *direction->position;
+  if (!direction || !spec.telescope || !has_date(spec)) return {};
+  return sky_position_of(*spec.telescope, direction->enu, spec.clock->start);
 }
 
 class WriteSigproc : public Block {

@@ -143,6 +143,7 @@ def test_a_folded_profile_is_drawn_with_its_pulse_in_place(fringe):
 
 def test_one_beam_of_several_has_its_own_position_in_the_header(fringe):
     directions = [{"l": 0, "m": 0}, {"name": "Vela: ra", "ra": "8h35m20s", "dec": "-45d10m35s"}]
+    directions.append({"body": "sun"})
     site = {"latitude": "-30 deg", "longitude": "21 deg", "height": "1000 m"}
     source = {
         "channels": 4,
@@ -155,13 +156,15 @@ def test_one_beam_of_several_has_its_own_position_in_the_header(fringe):
         {"block": "beamform", "directions": directions},
         {"block": "detect", "mode": "intensity"},
     ]
-    for beam in (0, 1):
+    for beam in (0, 1, 2):
         blocks.append(
             {"block": "select", "name": f"b{beam}", "input": "detect", "axes": {"beam": beam}}
         )
         blocks.append({"block": "write_sigproc", "name": f"w{beam}", "path": f"{beam}.fil"})
     telescope = {"location": site, "antennas": str(fringe.configs / "demo-antennas.csv")}
     fringe.run(json.dumps({"telescope": telescope, "blocks": blocks}))
-    zenith, vela = (SigprocFile(str(fringe.folder / f"{beam}.fil")) for beam in (0, 1))
+    zenith, vela, sun = (SigprocFile(str(fringe.folder / f"{beam}.fil")) for beam in (0, 1, 2))
     assert (vela.source_name, vela.src_raj, vela.src_dej) == (b"Vela: ra", 83520, -451035)
     assert zenith.src_dej == pytest.approx(-295500, abs=500)
+    # On that day the Sun is at 18h45m, -23d01m.
+    assert (sun.src_raj, sun.src_dej) == pytest.approx((184500, -230100), abs=100)

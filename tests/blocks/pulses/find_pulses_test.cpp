@@ -218,6 +218,12 @@ TEST_P(FindPulses, GivesAWeakPulseBesideABrightOne) {
   expect_once_each(sky, bursts, search({sky.powers()}, "max_dm: 300", device()));
 }
 
+TEST_P(FindPulses, GivesOneRecordForAPulseBeyondTheWidestBoxcar) {
+  Sky sky(7000, 32);
+  sky.add({5100, 360, 300, 200});
+  EXPECT_EQ(search({sky.powers()}, "max_dm: 600, max_width: 64 ms", device()).candidates.size(), 1);
+}
+
 TEST_P(FindPulses, LeavesOutWhatIsMissingOrFlaggedAndScalesTheNoise) {
   Sky sky(8000, 64);
   const std::vector<Burst> bursts{{2000, 250, 3, 20}, {4900, 280, 2, 20}, {6500, 100, 50, 20}};
