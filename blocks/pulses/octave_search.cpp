@@ -120,7 +120,7 @@ LevelledRows OctaveSearch::rows() {
           static_cast<int>(round_ * round_frames % first.pitch)};
 }
 
-void OctaveSearch::run(int rounds, RoundSummary* summaries, float threshold) {
+void OctaveSearch::run(int rounds, RoundSummary* summaries, float threshold, int levelled_over) {
   executor_.zero(summits_.data(), summits_.bytes());
   RefinePeaks refine{};
   for (int octave = 0; const Octave& each : octaves_) {
@@ -143,6 +143,7 @@ void OctaveSearch::run(int rounds, RoundSummary* summaries, float threshold) {
   refine.max_width = shape_.max_width;
   refine.least_snr = least_snr_for(threshold);
   refine.threshold = threshold;
+  refine.levelled_over = levelled_over;
   for_teams(executor_, shape_.streams * rounds * refine.round_places, refine);
   round_ += rounds;
 }

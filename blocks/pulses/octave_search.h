@@ -44,7 +44,8 @@ class OctaveSearch {
   /// Where the next rounds are to be written.
   [[nodiscard]] LevelledRows rows();
   /// Searches them. `summaries` is [stream][rounds of a gulp], and gets its sums filled in.
-  void run(int rounds, RoundSummary* summaries, float threshold);
+  /// `levelled_over` is as in RefinePeaks.
+  void run(int rounds, RoundSummary* summaries, float threshold, int levelled_over = 0);
   /// Of the latest run, in the executor's memory: [stream][rounds of a gulp][place].
   [[nodiscard]] const Buffer<Peak>& peaks() const { return peaks_; }
   /// Likewise, a circular row for each stream: the sum of all its channels.

@@ -107,7 +107,7 @@ void Opening::look(std::int64_t frames, const Levelling* levellings, const Round
                          .summaries = summaries_.data(),
                          .rounds = static_cast<int>(shape_.rounds())});
     // A pulse that fills three quarters of the frames has half of the noise.
-    search_.run(shape_.rounds(), summaries_.data(), threshold / 2);
+    search_.run(shape_.rounds(), summaries_.data(), threshold / 2, count);
     const std::int64_t place = place_of(frames, first);
     executor_.copy(arrivals.peaks.data() + (place * stream_peaks()), search_.peaks().data(),
                    streams * stream_peaks() * sizeof(Peak));
@@ -138,8 +138,7 @@ Look Opening::result(const Arrivals& arrivals, std::int64_t frames, int stream, 
     const float beyond = std::max(peak.delay - static_cast<float>(whole_.max_delay), 0.0F);
     peak.delay -= beyond;
     peak.start += beyond / 2;
-    // Later on, the first search has better levels: other pulses do not raise
-    // them.
+    // Later on, the first search has better levels: other pulses do not raise them.
     if (peak.width < least_width || peak.start < -MeanOfPiece::frames - (peak.width / 4) ||
         peak.start > round_frames + peak.width)
       continue;

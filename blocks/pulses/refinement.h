@@ -41,6 +41,8 @@ struct RefinePeaks {
   std::int64_t first_round;
   int max_delay, max_width;
   float least_snr, threshold;
+  /// If the channels were levelled by their own mean over so many frames, pulses included; else 0.
+  int levelled_over;
 
  private:
   static constexpr int sweeps = 16;
@@ -64,6 +66,8 @@ struct RefinePeaks {
     const float* undispersed;
     int pitch, origin, end;
     int longest, widest;
+    float
+        part_of_level;  // What each sample of a sum adds to its share of all that made the levels.
 
     [[nodiscard]] FRINGE_HOST_DEVICE int place_of(int sample) const {
       const int place = origin + sample;
@@ -81,8 +85,11 @@ struct RefinePeaks {
     float sums[sweeps][window], counts[sweeps][window];
   };
 
-  [[nodiscard]] FRINGE_HOST_DEVICE float snr_of(float sum, float count, int width) const {
-    return count < least_share * channels * width ? 0 : sum / sqrtf(count);
+  // A sum has less noise for being part of its own level.
+  [[nodiscard]] FRINGE_HOST_DEVICE float snr_of(const View& view, float sum, float count,
+                                                int width) const {
+    if (count < least_share * channels * width) return 0;
+    return sum / sqrtf(count * fmaxf(1 - (count * view.part_of_level), 0.05F));
   }
 
   // Sweep i of a pass: each of `delays` delays, turned about mid-band, at each of some starts.
@@ -143,7 +150,7 @@ struct RefinePeaks {
       for (int width = 1; width <= std::min(view.widest, end - (i % window)); ++width) {
         sum += shared.sums[i / window][(i % window) + width - 1];
         count += shared.counts[i / window][(i % window) + width - 1];
-        const double strength = floorf(fminf(snr_of(sum, count, width), 1e7F) * steps);
+        const double strength = floorf(fminf(snr_of(view, sum, count, width), 1e7F) * steps);
         strongest = fmax(strongest, (strength * places) + (places - 1 - (i * window) - width));
       }
     }
@@ -182,13 +189,16 @@ struct RefinePeaks {
     }
     common = team.sum(common) / channels;
 
+    float sum = 0;
     float count = 0;
-    for (const auto& part : shared.counts) count += part[0];
+    for (int part = 0; part < sweeps; ++part) {
+      sum += shared.sums[part][0];
+      count += shared.counts[part][0];
+    }
     const float noise = sqrtf(count);
     for (int part = 1; part < sweeps && channels >= sweeps; ++part) {
-      peak.is_narrowband |=
-          shared.sums[part - 1][0] + shared.sums[part][0] > 0.7F * best.snr * noise &&
-          shared.counts[part - 1][0] + shared.counts[part][0] < 0.35F * count;
+      peak.is_narrowband |= shared.sums[part - 1][0] + shared.sums[part][0] > 0.7F * sum &&
+                            shared.counts[part - 1][0] + shared.counts[part][0] < 0.35F * count;
     }
     float whole = 0;
     for (const auto& part : shared.sums) whole += fmaxf(part[0], 0);
@@ -197,7 +207,7 @@ struct RefinePeaks {
       above += fmaxf(shared.sums[part][0], 0);
       peak.spectrum[part] = lroundf(255 * above / whole);
     }
-    peak.snr = best.snr;
+    peak.snr = sum / noise;
     peak.share = count / channels / best.width;
     peak.common_snr = common / noise;
   }
@@ -303,13 +313,15 @@ struct RefinePeaks {
     const std::int64_t frame = (first_round + round) * round_frames;
     const std::int64_t zero = frame >> finer;
     const OctaveRows& rows = octaves[finer];
-    const View view{rows.channels + (stream * channels * rows.pitch),
-                    rows.undispersed + (stream * rows.pitch),
-                    rows.pitch,
-                    static_cast<int>(zero % rows.pitch),
-                    static_cast<int>(((frame + round_frames) >> finer) - zero),
-                    static_cast<int>(ceil_div(std::int64_t{max_delay} * fine, 1 << finer)),
-                    static_cast<int>(std::min<std::int64_t>(ceil_div(max_width, 1 << finer), 24))};
+    const View view{
+        rows.channels + (stream * channels * rows.pitch),
+        rows.undispersed + (stream * rows.pitch),
+        rows.pitch,
+        static_cast<int>(zero % rows.pitch),
+        static_cast<int>(((frame + round_frames) >> finer) - zero),
+        static_cast<int>(ceil_div(std::int64_t{max_delay} * fine, 1 << finer)),
+        static_cast<int>(std::min<std::int64_t>(ceil_div(max_width, 1 << finer), 24)),
+        levelled_over == 0 ? 0 : static_cast<float>(1 << finer) / channels / levelled_over};
     const std::int64_t last = (frame + found.last_frame()) >> octave;
     const int start = ((last + 1 - found.width() - found.trial()) * factor) - zero;
     Sweep best{start * fine, found.trial() * factor * fine, found.width() * factor, 0};

@@ -126,7 +126,7 @@ inline std::ostream& operator<<(std::ostream& stream, const Candidate& each) {
 
 /// Returns each burst's share of its ideal strength.
 inline std::vector<double> expect_once_each(const Sky& sky, const std::vector<Burst>& bursts,
-                                            const Search& found, double least_share = 0.82) {
+                                            const Search& found) {
   EXPECT_EQ(found.candidates.size(), bursts.size()) << ::testing::PrintToString(found.candidates);
   std::vector<double> shares;
   for (std::size_t i = 0; i < std::min(bursts.size(), found.candidates.size()); ++i) {
@@ -138,8 +138,7 @@ inline std::vector<double> expect_once_each(const Sky& sky, const std::vector<Bu
     EXPECT_NEAR(candidate.width, burst.width, 0.4 * burst.width);
     EXPECT_EQ(candidate.beam, burst.beam);
     shares.push_back(candidate.snr / sky.ideal(burst));
-    EXPECT_GT(shares.back(), least_share);
-    EXPECT_LT(shares.back(), 1.12);
+    EXPECT_NEAR(shares.back(), 0.97, 0.15);
   }
   return shares;
 }
