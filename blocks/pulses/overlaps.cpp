@@ -23,7 +23,8 @@ double share_above(const Pulse& pulse, double band) {
          255;
 }
 
-// A pulse is seldom as even across the band as leak() takes it to be, and much of a narrow one may lie just beside its boxcar.
+// A pulse is seldom as even across the band as leak() takes it to be, and much of a narrow one may
+// lie just beside its boxcar.
 double leak_margin(const Pulse& from) { return 1.5 + (0.5 / from.width); }
 
 }  // namespace

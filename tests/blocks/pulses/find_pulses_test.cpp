@@ -194,6 +194,7 @@ TEST_P(FindPulses, KeepsPulsesApartThatCrossOrFollowClosely) {
 TEST_P(FindPulses, GivesEachPulseOfATrainOrOfAGroup) {
   Sky sky(7000, 64);
   std::vector<Burst> bursts;
+  bursts.reserve(39);
   for (int i = 0; i < 30; ++i) bursts.push_back({1500.0 + (21 * i), 57, 2, 15});
   for (int i = 0; i < 5; ++i) bursts.push_back({3000.0 + (30 * i), 200, 10, 18.0 + (4 * i)});
   for (int i = 0; i < 4; ++i) bursts.push_back({4500.0 + (150 * i), 250, 50, 25});
