@@ -5,8 +5,11 @@
 #include <cufftXt.h>
 
 #include "blocks/kit/fft_engine.h"
+#include "blocks/kit/gpu/for_each.cuh"
+#include "blocks/kit/plain_fft.h"
 #include "fringe/buffer.h"
 #include "fringe/error.h"
+#include "fringe/log.h"
 
 namespace fringe {
 namespace {
@@ -85,7 +88,7 @@ class GpuFft : public Fft {
 
 }  // namespace
 
-CufftPlan plan_cufft(const Executor& executor, const FftShape& shape) {
+CufftPlan plan_cufft(Executor& executor, const FftShape& shape) {
   constexpr cufftType types[2][3] = {{CUFFT_C2C, CUFFT_R2C, CUFFT_C2R},
                                      {CUFFT_Z2Z, CUFFT_D2Z, CUFFT_Z2D}};
   // Outer axes of one point change nothing but the choice of kernels.
@@ -96,10 +99,17 @@ CufftPlan plan_cufft(const Executor& executor, const FftShape& shape) {
   const auto handle = std::make_shared<Handle>();
   std::size_t work_bytes = 0;
   check_cufft(cufftSetAutoAllocation(handle->id, 0), "start");
-  check_cufft(cufftMakePlanMany64(handle->id, sizes.size(), sizes.data(), nullptr, 1, 0, nullptr, 1,
-                                  0, types[shape.is_double][static_cast<int>(shape.kind)],
-                                  shape.batch, &work_bytes),
-              "plan");
+  const cufftResult status = cufftMakePlanMany64(
+      handle->id, sizes.size(), sizes.data(), nullptr, 1, 0, nullptr, 1, 0,
+      types[shape.is_double][static_cast<int>(shape.kind)], shape.batch, &work_bytes);
+  if (status == CUFFT_INTERNAL_ERROR) {
+    log(LogLevel::warning, concat("cuFFT cannot transform ", product(shape.sizes),
+                                  " points on this card, so a far slower "
+                                  "FFT does; build Fringe with a CUDA that knows the card, and "
+                                  "leave CUDA_FORCE_PTX_JIT unset"));
+    return plan_plain_fft(executor, shape);
+  }
+  check_cufft(status, "plan");
   handle->work = {executor, static_cast<std::int64_t>(work_bytes)};
   if (work_bytes > 0)
     check_cufft(cufftSetWorkArea(handle->id, handle->work.data()), "take its memory");
@@ -113,5 +123,9 @@ CufftPlan plan_cufft(const Executor& executor, const FftShape& shape) {
 std::unique_ptr<Fft> make_gpu_fft(Executor& executor, const FftShape& shape) {
   return std::make_unique<GpuFft>(executor, shape);
 }
+
+FRINGE_FOR_EACH(plain_fft::Widen);
+FRINGE_FOR_EACH(plain_fft::Pass);
+FRINGE_FOR_EACH(plain_fft::Narrow);
 
 }  // namespace fringe

@@ -50,9 +50,10 @@ using FftwPlan = std::function<void(const void* from, void* to)>;
 FftwPlan plan_fftw(const FftShape& shape, int sign = -1);
 
 /// One call of cuFFT, for exactly `shape.batch` transforms, on the executor's stream. The arrays
-/// are aligned to a complex number, and for the complex kind may be the same.
+/// are aligned to a complex number, and for the complex kind may be the same. Where cuFFT has no
+/// kernel for the card, the transform is that of plain_fft.h.
 using CufftPlan = std::function<void(const void* from, void* to, int sign)>;
-CufftPlan plan_cufft(const Executor& executor, const FftShape& shape);
+CufftPlan plan_cufft(Executor& executor, const FftShape& shape);
 
 /// Transforms on either device, of any number of arrays at any address.
 class Fft {

@@ -1,5 +1,6 @@
 #include "fringe/kit/fft.h"
 
+#include "blocks/kit/plain_fft.h"
 #include "fringe/buffer.h"
 #include "tests/harness/transform_reference.h"
 
@@ -42,6 +43,36 @@ TEST_P(KitFft, GivesTheSumsForEachSampleType) {
   check_against_sums<double>(device());
   check_against_sums<cf32>(device());
   check_against_sums<cf64>(device());
+}
+
+TEST_P(KitFft, TheStandInForCufftGivesWhatFftwDoes) {
+  Executor cpu(Device::cpu());
+  Executor executor(device());
+  const auto check = [&]<class Real>(Real, const std::vector<std::int64_t>& sizes, FftKind kind) {
+    const FftShape shape{sizes, kind, std::is_same_v<Real, double>, 3};
+    std::vector<Real> input = noise<Real>(3 * shape.input_bytes() / shape.real_bytes());
+    if (kind == FftKind::to_real) {
+      Fft::make(cpu, {sizes, FftKind::from_real, shape.is_double, 3})
+          ->run(noise<Real>(3 * product(sizes)).data(), input.data(), 3);
+    }
+    const Buffer<Real> from(executor, input);
+    std::vector<Real> expected(3 * shape.output_bytes() / shape.real_bytes());
+    const Buffer<Real> to(executor, std::ssize(expected));
+    const CufftPlan plan = plan_plain_fft(executor, shape);
+    plan(from.data(), to.data(), 1);
+    Fft::make(cpu, shape)->run(input.data(), expected.data(), 3, 1);
+    const std::vector<Real> found = to.download(executor);
+    EXPECT_LT(
+        error_of(Values(found.begin(), found.end()), Values(expected.begin(), expected.end())),
+        rounding(*dtype_of<Real>));
+  };
+  for (const std::vector<std::int64_t>& sizes :
+       {std::vector<std::int64_t>{1}, {360}, {101}, {6, 9}, {5, 4, 14}}) {
+    for (const FftKind kind : {FftKind::complex, FftKind::from_real, FftKind::to_real}) {
+      check(float{}, sizes, kind);
+      check(double{}, sizes, kind);
+    }
+  }
 }
 
 TEST_P(KitFft, RefusesSpansThatDoNotFit) {
