@@ -175,12 +175,13 @@ std::optional<Loss> DelaySchedule::loss_at(std::int64_t frame) {
   return loss;
 }
 
-std::optional<Loss> DelaySchedule::first_loss(std::int64_t frames) {
+std::optional<Loss> DelaySchedule::first_loss(std::int64_t first, std::int64_t end) {
   constexpr double step_s = 600;  // Between two steps, a fringe rate peaks within 0.03%.
-  const double last = model_.is_constant() ? 0 : std::max(static_cast<double>(frames) - 1, 0.0);
+  const double last =
+      model_.is_constant() ? 0 : std::max(static_cast<double>(end - first) - 1, 0.0);
   const auto steps = static_cast<int>(std::clamp(last / clock_.rate.value() / step_s, 16.0, 100.0));
   for (int step = 0; step <= (last > 0 ? steps : 0); ++step) {
-    if (auto loss = loss_at(static_cast<std::int64_t>(last * step / steps))) return loss;
+    if (auto loss = loss_at(first + static_cast<std::int64_t>(last * step / steps))) return loss;
   }
   return std::nullopt;
 }

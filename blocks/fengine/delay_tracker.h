@@ -48,8 +48,8 @@ class DelaySchedule {
   [[nodiscard]] std::vector<Tuning> tunings() const;
   /// For the run that `frame` lies in.
   std::optional<Loss> loss_at(std::int64_t frame);
-  /// The first loss at any of up to a hundred times, spread over the first `frames`.
-  std::optional<Loss> first_loss(std::int64_t frames);
+  /// The first loss at any of up to a hundred times, spread from `first` to before `end`.
+  std::optional<Loss> first_loss(std::int64_t first, std::int64_t end);
   /// Whether the phases at `frame` are so far from the other's that a sum of both would lose over
   /// 1%.
   bool jumps_from(DelaySchedule& other, std::int64_t frame);

@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "blocks/fengine/stage.h"
+#include "core/block/hints.h"
 #include "core/stream/motion.h"
 #include "fringe/labels.h"
 
@@ -92,7 +93,6 @@ void Stage::plan_delay() {
   Spec& spec = out_.spec();
   if (*params.phase_center) {
     spec.phase_center = *params.phase_center;
-    if (!settled()) require_known(*spec.phase_center, in_.spec());
   } else if (params.polynomials.given()) {
     spec.phase_center.reset();
     std::string& by = spec.attributes[label::phased_by];
@@ -110,10 +110,12 @@ void Stage::plan_delay() {
 // run.
 void Stage::check_limits(DelaySchedule schedule) const {
   const std::optional<Clock>& clock = out_.spec().clock;
-  const std::optional<std::int64_t> length = in_.spec().frames;
+  const auto [first, end, is_scheduled] = detail::scan_frames(*this, in_.spec());
+  if (end == first && in_.spec().frames != 0) return;  // The schedule gives it no time.
   std::optional<Loss> loss;
-  if (!standing_in_) {
-    loss = schedule.first_loss((length.value_or(0) - parts_.overlap) / parts_.stride);
+  if (!standing_in_ || is_scheduled) {
+    loss = schedule.first_loss(first / parts_.stride,
+                               (end.value_or(first) - parts_.overlap) / parts_.stride);
   } else if (!*parts_.delay->phase_center) {
     // It is not known when a live change applies, but polynomials should serve at their epoch.
     const bool even = clock && !clock->times;
@@ -121,9 +123,14 @@ void Stage::check_limits(DelaySchedule schedule) const {
         even ? std::max<std::int64_t>(0, clock->frame_at(schedule.model().epoch())) : 0);
   }
   if (loss) throw ConfigError(loss->text);
+  if (!standing_in_ && *parts_.delay->phase_center) {
+    Spec scan = in_.spec();
+    scan.frames = end;
+    require_known(**parts_.delay->phase_center, scan);
+  }
   check_horizon(schedule);
-  if (standing_in_ || length || !clock || clock->times) return;
-  loss = schedule.first_loss(static_cast<std::int64_t>(night_s * clock->rate.value()));
+  if (standing_in_ || end || !clock || clock->times) return;
+  loss = schedule.first_loss(0, static_cast<std::int64_t>(night_s * clock->rate.value()));
   if (loss) warn(loss->text, ". If the run lasts that long, the inputs concerned will be flagged");
 }
 

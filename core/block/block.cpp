@@ -71,6 +71,19 @@ void detail::limit_scratch(const Block& block, std::int64_t frames) {
   block.state().plan.most_scratch_frames = frames;
 }
 
+detail::ScanFrames detail::scan_frames(const Block& block, const Spec& stream) {
+  const auto [from, until] = block.state().scan;
+  // A receiver's frames have no times yet.
+  const bool has_times = stream.clock && !stream.clock->times && (!stream.live || stream.frames);
+  if (!has_times) return {.end = stream.frames};
+  const auto frame = [&](Time time) {
+    return std::max<std::int64_t>(
+        0, std::min(stream.clock->frame_at(time),
+                    stream.frames.value_or(std::numeric_limits<std::int64_t>::max())));
+  };
+  return {from ? frame(*from) : 0, until ? frame(*until) : stream.frames, from.has_value()};
+}
+
 void detail::cut_steps(const Block& block, std::function<std::optional<Time>(Time)> next) {
   block.state().plan.next_cut = std::move(next);
 }

@@ -28,6 +28,14 @@ void cut_steps(const Block& block, std::function<std::optional<Time>(Time)> next
 /// output frame which it begins.
 void shift_held_time(const Block& block, double seconds);
 
+/// The frames of `stream` for which a schedule leaves the block's phase centre as it is now.
+struct ScanFrames {
+  std::int64_t first = 0;
+  std::optional<std::int64_t> end;  ///< None if neither the schedule nor the stream tells.
+  bool is_scheduled = false;        ///< It is one that the schedule begins.
+};
+ScanFrames scan_frames(const Block& block, const Spec& stream);
+
 /// In a step: all the records of a held input that have come due since the last, one after another.
 /// The step itself shows only the latest.
 std::span<const double> fresh_records(const InputPort& port);

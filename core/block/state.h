@@ -145,6 +145,12 @@ struct StepRequests {
   bool finish = false;
 };
 
+/// For how long a schedule leaves a block's phase centre as it is now.
+struct Scan {
+  std::optional<Time> from = {};  ///< None for the first.
+  std::optional<Time> until = {};
+};
+
 struct BlockState {
   std::vector<InputState*> inputs;
   Inputs* named_inputs = nullptr;
@@ -159,6 +165,7 @@ struct BlockState {
   Rank rank;
   std::string split;           ///< The axis that a source shares with other ranks, if any.
   std::unique_ptr<Link> link;  ///< Of a Collective, to the same block on the other ranks.
+  Scan scan;
   BlockPlan plan;
   std::int64_t gulp = 0;
   std::unique_ptr<Executor> executor;

@@ -16,6 +16,7 @@
 #include "pipelines/plan/live_params.h"
 #include "pipelines/plan/placement.h"
 #include "pipelines/plan/ranks.h"
+#include "pipelines/plan/scans.h"
 #include "pipelines/run/copy.h"
 #include "pipelines/run/screen.h"
 
@@ -51,6 +52,7 @@ class Wiring {
  public:
   Wiring(Graph& graph, const Description& description, const PipelineOptions& options)
       : graph_(graph),
+        schedule_(description.schedule),
         names_(description.block_names()),
         visiting_(names_.size()),
         gathered_(names_.size()) {
@@ -334,6 +336,7 @@ class Wiring {
     for (std::size_t attempt = 0; attempt <= requests_per_input * node.connections().size();
          ++attempt) {
       try {
+        end_first_scan(node, schedule_);
         return node.explain([&] { plan_node(node); });
       } catch (const InputRequest& request) {
         Connection& input =
@@ -408,6 +411,7 @@ class Wiring {
   }
 
   Graph& graph_;
+  const Value& schedule_;
   std::vector<std::string> names_;
   std::vector<bool> visiting_;
   std::vector<bool> gathered_;  ///< Whether a block's outputs exist only on rank 0.

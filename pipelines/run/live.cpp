@@ -166,7 +166,9 @@ void Steering::check(const Node& node, const ChangeRequest& request) {
   for (auto each = own; each != undone; ++each) {
     if (each != own && has_ended_()) throw Error("the run has ended");
     amend(settings, *node.block, (*each)->param, (*each)->value);
-    if (!rehearse(node, *copy_of(node, settings), checked_)) refuse_shape(node, request.param);
+    const std::unique_ptr<Node> trial = copy_of(node, settings);
+    trial->state().scan = (*each)->scan;
+    if (!rehearse(node, *trial, checked_)) refuse_shape(node, request.param);
   }
   const bool lasts = undone == pending.end();
   check_readers(node, lasts ? std::nullopt : (*undone)->at, checked_);

@@ -23,6 +23,7 @@ struct ChangeRequest {
   std::int64_t id = 0;  ///< The same on every rank; 0 for one from a steer.
   /// For one that is timed from the stream's start: the start that `at` assumes.
   std::optional<Time> since = {};
+  Scan scan = {};  ///< If it is one of a schedule that begins a scan.
 };
 
 /// Each block's settings as they are, and the changes that are still to come. It must outlive the

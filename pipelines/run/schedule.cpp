@@ -2,39 +2,16 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 #include <numbers>
 
 #include "core/stream/motion.h"
-#include "core/stream/observation.h"
 #include "fringe/sky.h"
 #include "pipelines/plan/live_params.h"
+#include "pipelines/plan/scans.h"
 
 namespace fringe::detail {
 namespace {
-
-/// The stream of the source that a block's first input comes from.
-const Spec& source_of(const Node& node) {
-  return node.inputs.empty() ? node.pace() : source_of(*node.inputs.front().edge->writer);
-}
-
-/// Gives a request the time that `at` states: in UTC, or from the start of `source`.
-void set_time(ChangeRequest& request, const Value& at, const Spec& source) {
-  if (!source.clock)
-    at.fail("the stream of '", request.block, "' has no clock, so nothing can be scheduled");
-  const std::string& text = at.text();
-  if (text.size() >= 10 && text[4] == '-' && text[7] == '-') {
-    if (!has_date(source))
-      at.fail("the stream has no date; give the source a 'start_time', or 'at' a duration");
-    request.at = parse<Time>(at);
-    return;
-  }
-  const auto [amount, in_samples] = parse<Duration>(at);
-  const Rational seconds = in_samples ? amount / source.clock->rate : amount;
-  // A receiver learns its start from its first packet.
-  const bool awaits_start = source.live && source.validity && !source.frames;
-  request.since = awaits_start ? Time::now() : source.clock->start;
-  request.at = request.since->after(seconds.numerator(), seconds.denominator()).plus(-2e-11);
-}
 
 /// The directions that a value aims at. A source of a sky model aims nothing, and may set.
 void find_directions(const Value& value, std::vector<std::pair<Location, SkyPosition>>& found) {
@@ -47,18 +24,17 @@ void find_directions(const Value& value, std::vector<std::pair<Location, SkyPosi
   for (const Value& item : value.items()) find_directions(item, found);
 }
 
-void check_horizon(const Node& node, const ChangeRequest& request, std::optional<Time> until) {
+void check_horizon(const Node& node, const Value& value, Time start, std::optional<Time> until) {
   const Spec& stream = node.pace();
-  if (!stream.telescope || request.param.ends_with("sources")) return;
+  if (!stream.telescope) return;
   std::vector<std::pair<Location, SkyPosition>> directions;
-  find_directions(request.value, directions);
+  find_directions(value, directions);
   for (const auto& [where, position] : directions) {
     const std::string name =
         position.name.empty() ? ValueType<SkyPosition>::show(position) : position.name;
     const auto elevation_deg = [&, &position = position](Time time) {
       return std::asin(point_at(*stream.telescope, position, time).w[2]) * 180 / std::numbers::pi;
     };
-    const Time start = request.at->plus(1e-9);
     for (const Time time : {start, std::max(start, until.value_or(start))}) {
       if (const auto why = beyond_table(position, time)) throw ConfigError(where, *why);
     }
@@ -79,6 +55,70 @@ void check_horizon(const Node& node, const ChangeRequest& request, std::optional
   }
 }
 
+constexpr std::string_view part_of_center = "phase_center.";
+
+/// Whether the later change ends what the earlier began.
+bool follows(const ChangeRequest& later, const ChangeRequest& earlier) {
+  return later.block == earlier.block &&
+         (later.param == earlier.param ||
+          (begins_scan(later.param, later.value) && begins_scan(earlier.param, earlier.value)));
+}
+
+/// Such as the ra and the dec of one centre, which may change together.
+bool are_other_parts(const ChangeRequest& a, const ChangeRequest& b) {
+  return a.param != b.param && a.param.starts_with(part_of_center) &&
+         b.param.starts_with(part_of_center);
+}
+
+/// Checks the changes of a schedule, in order of time, against the sky and the stream's times.
+class Checker {
+ public:
+  /// `next` follows it, or is null. Fills in the request's scan.
+  void check_times(const Node& node, ChangeRequest& request, const ChangeRequest* next) {
+    const Spec& source = source_of(node);
+    const Time first = expected_start(source);
+    const std::optional<Time> end =
+        source.frames ? std::optional(source.clock->time_of(*source.frames)) : std::nullopt;
+    if (next != nullptr && std::abs(next->at->seconds_since(*request.at)) < 1e-10 &&
+        !are_other_parts(request, *next)) {
+      next->value.fail("the schedule sets ", next->block, ".", next->param, " twice at ",
+                       next->at->plus(1e-9).iso(3), "; give one of them another time");
+    }
+    if (end && end->seconds_since(*request.at) < 1e-10) {
+      node.state().warn(concat("the stream ends at ", end->iso(3),
+                               ", so some of the schedule will not be reached"));
+    }
+    if (!request.since && first.seconds_since(*request.at) > 1) {
+      node.state().warn(concat("the stream begins at ", first.iso(3),
+                               ", so what the schedule sets at ", request.at->iso(3),
+                               " holds from the start; check its date"));
+    }
+    start_ = std::max(*request.at, first).plus(1e-9);
+    until_ = next != nullptr ? next->at : end;
+    lasts_ = next == nullptr || next->at->seconds_since(start_) > 0;
+    if (lasts_ && begins_scan(request.param, request.value)) request.scan = {start_, until_};
+  }
+
+  /// For the same request, once its block has taken it.
+  void check_sky(const Node& node, const ChangeRequest& request) {
+    const Value* aim = &request.value;
+    if (request.param == "phase_center") centers_[&node] = request.value;
+    if (request.param.starts_with(part_of_center)) {
+      Value& center =
+          centers_.try_emplace(&node, node.description.settings.at("phase_center")).first->second;
+      center.set(request.param.substr(part_of_center.size()), request.value);
+      aim = &center;
+    }
+    if (lasts_ && !request.param.ends_with("sources")) check_horizon(node, *aim, start_, until_);
+  }
+
+ private:
+  std::map<const Node*, Value> centers_;
+  Time start_;
+  std::optional<Time> until_;
+  bool lasts_ = true;
+};
+
 }  // namespace
 
 void queue_schedule(const Description& description, const Graph& graph, Run& run) {
@@ -86,9 +126,9 @@ void queue_schedule(const Description& description, const Graph& graph, Run& run
   if (!description.schedule.is_list()) {
     description.schedule.fail("'schedule' is a list of {at: TIME, set: {BLOCK.PARAM: VALUE}}");
   }
-  const auto node_of = [&](const ChangeRequest& request) -> const Node* {
-    const auto found = std::ranges::find(graph.nodes, request.block,
-                                         [](const auto& node) { return node->state().name; });
+  const auto node_of = [&](const std::string& block) -> const Node* {
+    const auto found =
+        std::ranges::find(graph.nodes, block, [](const auto& node) { return node->state().name; });
     return found != graph.nodes.end() ? found->get() : nullptr;
   };
   std::vector<ChangeRequest> requests;
@@ -99,36 +139,26 @@ void queue_schedule(const Description& description, const Graph& graph, Run& run
       changes.fail("'set' is a map of BLOCK.PARAM: VALUE");
     for (const std::string& key : changes.keys()) {
       const auto [block, param] = split_target({key, changes.where()}, description.block_names());
-      ChangeRequest& request = requests.emplace_back(ChangeRequest{block, param, changes.at(key)});
-      const Node* node = node_of(request);
-      set_time(request, entry.at("at"), source_of(node != nullptr ? *node : *graph.nodes.front()));
+      const Node* node = node_of(block);
+      const auto [time, since] = ScheduledTime::of(
+          entry.at("at"), source_of(node != nullptr ? *node : *graph.nodes.front()), block);
+      requests.push_back({block, param, changes.at(key), time, 0, since});
     }
   }
   std::ranges::stable_sort(requests, {}, &ChangeRequest::at);
+  Checker checker;
   for (auto request = requests.begin(); request != requests.end(); ++request) {
+    const Node* node = node_of(request->block);
+    const auto next = std::find_if(std::next(request), requests.end(),
+                                   [&](const auto& later) { return follows(later, *request); });
+    if (node != nullptr)
+      checker.check_times(*node, *request, next != requests.end() ? &*next : nullptr);
     try {
       run.check(*request);
     } catch (const ConfigError& error) {
       throw ConfigError(request->value.where(), "in the schedule: ", error.what());
     }
-    if (const Node* node = node_of(*request)) {
-      const auto next =
-          std::find_if(std::next(request), requests.end(), [&](const ChangeRequest& later) {
-            return later.block == request->block && later.param == request->param;
-          });
-      const Spec& source = source_of(*node);
-      std::optional<Time> until =
-          source.frames ? std::optional(source.clock->time_of(*source.frames)) : std::nullopt;
-      if (next != requests.end() && std::abs(next->at->seconds_since(*request->at)) < 1e-10) {
-        next->value.fail("the schedule sets ", next->block, ".", next->param, " twice at ",
-                         next->at->plus(1e-9).iso(3), "; give one of them another time");
-      }
-      if (until && until->seconds_since(*request->at) < 1e-10) {
-        node->state().warn(concat("the stream ends at ", until->iso(3),
-                                  ", so some of the schedule will not be reached"));
-      }
-      check_horizon(*node, *request, next != requests.end() ? next->at : until);
-    }
+    if (node != nullptr) checker.check_sky(*node, *request);
     run.change(*request);
   }
 }
