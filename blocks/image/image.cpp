@@ -1,6 +1,7 @@
 // The block `image`: describes the images and their weights, and hands each frame to an Imager, or
 // with `integration` to a Track.
 #include <algorithm>
+#include <map>
 #include <numeric>
 
 #include "blocks/image/beam_sampling.h"
@@ -67,6 +68,9 @@ class Image : public Block, public detail::BridgesGaps, public detail::LogsBeams
   std::int64_t frames_ = 1;  // In one image.
   double spanned_ = 1;       // The frames that would fill its time, gaps included.
   std::int64_t added_ = 0;   // To the one under way.
+
+  Time last_end_;                      // Of the latest frame.
+  std::map<std::string, Time> began_;  // The latest image of each phase centre.
 
   std::shared_ptr<detail::BeamLog> beam_log_ = std::make_shared<detail::BeamLog>();
   std::int64_t sample_size_ = 0;
@@ -243,12 +247,33 @@ class Image : public Block, public detail::BridgesGaps, public detail::LogsBeams
       }
       if (added_ == 0) {
         const std::int64_t left = in_.spec().frames.value_or(number + frames_) - number;
+        warn_of_parts(number);
         track_->begin(number, std::min(frames_, left), sample_.span());
       }
       track_->add(frame, given, i);
+      if (in_.spec().clock)
+        last_end_ = in_.spec().clock->time_of(number).after(1, in_.spec().clock->rate);
       if (++added_ == frames_) finish_track(step, made++);
     }
     if (track_) step.produced(out_, made);
+  }
+
+  // A sequence's end finishes an image, and only the next one shows whether the track went on.
+  void warn_of_parts(std::int64_t number) {
+    const Spec& input = in_.spec();
+    if (!input.phase_center || !input.clock) return;
+    const Time now = input.clock->time_of(number);
+    const auto [earlier, is_new] =
+        began_.try_emplace(ValueType<SkyPosition>::show(*input.phase_center), now);
+    const auto asked = static_cast<double>((*integration_)->frames(input));
+    if (!is_new && number == 0 &&
+        now.seconds_since(earlier->second) * input.clock->rate.value() < asked - 0.5) {
+      warn(
+          "the track of one phase centre comes in parts, as after a gap or another scan, and each "
+          "part makes an image of its own; for one image, write a UVH5 file, and give 'image' what "
+          "'read_uvh5' plays of it with 'source: NAME'");
+    }
+    earlier->second = now;
   }
 
   void end_sequence(Step& step) override {
@@ -279,17 +304,24 @@ class Image : public Block, public detail::BridgesGaps, public detail::LogsBeams
 
   void finish_track(Step& step, std::int64_t index) {
     track_->finish(spanned_, pixels_at(step, index), weights_at(step, index));
-    added_ = 0;
-    log_beam(step, index);
+    if (track_->has_foreseen_too_much()) {
+      warn(
+          "a long track ended early, so its uniform or Briggs weights count visibilities that "
+          "never came; make 'integration' as long as the scan");
+    }
+    log_beam(step, index, std::exchange(added_, 0) < frames_);
   }
 
-  void log_beam(Step& step, std::int64_t index) {
+  void log_beam(Step& step, std::int64_t index, bool is_short = false) {
     if (sample_.size() == 0) return;
     const std::span<UvSample> slot =
         samples_.span().subspan(sampled_++ * sample_.size() % samples_.size(), sample_.size());
     executor().copy(slot.data(), sample_.data(), sample_.bytes());
     const std::vector<double>& hz = in_.spec().band->frequencies_hz;
-    beam_log_->expect(out_.spec().clock->middle_of(step.first_frame(out_) + index),
+    const Clock& clock = *out_.spec().clock;
+    const Time start = clock.time_of(step.first_frame(out_) + index);
+    const Time middle = clock.middle_of(step.first_frame(out_) + index);
+    beam_log_->expect(middle, is_short ? start.plus(last_end_.seconds_since(start) / 2) : middle,
                       std::reduce(hz.begin(), hz.end()) / static_cast<double>(hz.size()), slot);
     if (!device().is_gpu()) return beam_log_->settle();
     step.then([this] { beam_log_->settle(); });

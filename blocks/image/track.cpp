@@ -180,10 +180,13 @@ std::int64_t Track::foresight_stride(std::int64_t count) const {
       std::max(1.0, std::min(static_cast<double>(count) / 1024, 1 / (16 * cells_per_frame))));
 }
 
-// That of the whole track, with none of it missing.
+// That of the whole track, with none of it missing. A share is done with each frame that is first
+// held, so that no one step takes long.
 void Track::foresee_density() {
   const std::int64_t stride = foresight_stride(count_);
-  for (std::int64_t frame = first_ + (stride / 2); frame < first_ + count_; frame += stride) {
+  for (; foreseen_ + (stride / 2) < count_ && foreseen_ * sizes_.frames < count_ * (added_ + 1);
+       foreseen_ += stride) {
+    const std::int64_t frame = first_ + foreseen_ + (stride / 2);
     measure(basis_of(frame));
     for_each(executor_, spare_weights_.size(),
              Weigh{geometry_.problem,
@@ -200,10 +203,9 @@ void Track::reweigh_what_is_held(bool is_last) {
   const Reweighting reweighting{density_.data(), crowding_.data(), options_.briggs_factor(),
                                 limits_.data()};
   if (held_ == added_) {
-    executor_.zero(density_.data(), density_.bytes());
+    if (is_last) executor_.zero(density_.data(), density_.bytes());
     for (std::int64_t number = 0; is_last && number < held_; ++number)
       for_each(executor_, frame_grid(), CountHeld{slot(number), density_.data()});
-    if (!is_last) foresee_density();
     Problem cells = problem;
     cells.points = problem.pixels();
     sums_.set(cells, density_.data(), density_.data(), crowding_);
@@ -223,7 +225,8 @@ void Track::begin(std::int64_t first, std::int64_t count, std::span<UvSample> sa
   sample_ = sample;
   first_ = first;
   count_ = count;
-  added_ = held_ = 0;
+  added_ = held_ = foreseen_ = 0;
+  if (reweighs()) executor_.zero(density_.data(), density_.bytes());
   highest_w_m_ = 0;
   for (const Buffer<Sums>* totals : {&natural_, &reweighted_}) {
     executor_.zero(totals->data(), totals->bytes());
@@ -233,6 +236,7 @@ void Track::begin(std::int64_t first, std::int64_t count, std::span<UvSample> sa
 
 void Track::add(const cf32* visibilities, const Weights& weights, std::int64_t index) {
   if (held_ == sizes_.frames) grid_what_is_held(false);
+  if (reweighs() && count_ > sizes_.frames) foresee_density();
   const Basis basis = basis_of(first_ + added_);
   for (const Spacing& level : geometry_.level_spacings) {
     highest_w_m_ = std::max(highest_w_m_, std::abs(dot(level.uvw_m, basis.w)));

@@ -33,6 +33,10 @@ class Track {
   void add(const cf32* visibilities, const Weights& weights, std::int64_t index);
   /// Writes [set][Stokes][m][l], and their weights as shares of `frames` whole frames'.
   void finish(double frames, float* images, float* weights);
+  /// Whether the last image's weights took over a tenth more frames for granted than came.
+  [[nodiscard]] bool has_foreseen_too_much() const {
+    return reweighs() && added_ > sizes_.frames && 10 * count_ > 11 * added_;
+  }
 
  private:
   struct Sizes {
@@ -84,6 +88,7 @@ class Track {
 
   std::int64_t first_ = 0;
   std::int64_t count_ = 0;
+  std::int64_t foreseen_ = 0;  ///< The frames that the density has been foreseen for.
   std::int64_t added_ = 0;
   std::int64_t held_ = 0;
   double highest_w_m_ = 0;  ///< Of what is held.

@@ -117,10 +117,10 @@ bool BeamLog::has_readers() const {
   return !unread_.empty();
 }
 
-void BeamLog::expect(Time middle, double hz, std::span<const UvSample> points) {
+void BeamLog::expect(Time middle, Time true_middle, double hz, std::span<const UvSample> points) {
   constexpr std::int64_t most_unread = 1 << 16;  // For a reader that has stopped.
   const std::scoped_lock lock(mutex_);
-  entries_.push_back({middle, hz, points});
+  entries_.push_back({middle, true_middle, hz, points});
   const std::int64_t wanted = std::max(std::ranges::min(unread_), settled_ - most_unread);
   for (; dropped_ < std::min(wanted, settled_); ++dropped_) entries_.pop_front();
 }
@@ -140,7 +140,7 @@ void BeamLog::settle() {
   fit(entries_.at(settled_++ - dropped_));
 }
 
-std::optional<Beam> BeamLog::beam_of(int reader, const Spec& spec, std::int64_t frame) {
+BeamLog::Findings BeamLog::findings_of(int reader, const Spec& spec, std::int64_t frame) {
   const std::vector<double>& all_hz = spec.band->frequencies_hz;
   const double hz = std::reduce(all_hz.begin(), all_hz.end()) / static_cast<double>(all_hz.size());
   Time after = spec.clock->time_of(frame);
@@ -151,12 +151,16 @@ std::optional<Beam> BeamLog::beam_of(int reader, const Spec& spec, std::int64_t 
 
   const std::scoped_lock lock(mutex_);
   const auto unread = entries_.begin() + std::max<std::int64_t>(0, unread_.at(reader) - dropped_);
+  Findings findings;
+  const Time own_middle = spec.clock->middle_of(frame);
   Beam sum;
   std::complex<double> turn;
   double count = 0;
   for (auto entry = std::find_if(unread, entries_.end(), belongs);
        entry != entries_.end() && belongs(*entry); ++entry) {
     after = entry->middle;
+    if (std::abs(after.seconds_since(own_middle)) < 1e-9 && entry->true_middle != after)
+      findings.middle = entry->true_middle;
     unread_[reader] = dropped_ + (entry - entries_.begin()) + 1;
     fit(*entry);
     if (!entry->beam) continue;
@@ -165,8 +169,9 @@ std::optional<Beam> BeamLog::beam_of(int reader, const Spec& spec, std::int64_t 
     turn += std::polar(1.0, 2 * entry->beam->angle_rad);
     ++count;
   }
-  if (count == 0) return std::nullopt;
-  return Beam{sum.major_rad / count, sum.minor_rad / count, std::arg(turn) / 2};
+  if (count > 0)
+    findings.beam = Beam{sum.major_rad / count, sum.minor_rad / count, std::arg(turn) / 2};
+  return findings;
 }
 
 }  // namespace detail

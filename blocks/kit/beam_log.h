@@ -1,4 +1,5 @@
-// Brings the beam of each image from the block that made it to the sinks that state it.
+// Brings the beam and the true time of each image from the block that made it to the sinks that
+// state them.
 //
 // A beam depends on the flags, so a GPU knows it only when the image is done, which is too late for
 // a label. Instead the imager leaves a sample of each image's uv points here, in the order of its
@@ -41,16 +42,21 @@ class BeamLog {
 
   /// An image of the data about `middle` is under way, and `points` will be filled before it is.
   /// They are at the frequency `hz`. They must stay until settle() has been called for them.
-  void expect(Time middle, double hz, std::span<const UvSample> points);
+  /// `middle` is the clock's, and `true_middle` is earlier for an image that ended early.
+  void expect(Time middle, Time true_middle, double hz, std::span<const UvSample> points);
   /// The points of the oldest image that this has not yet been called for have arrived.
   void settle();
 
-  /// The beam of a frame that the reader has received; the mean, if it is made of several images.
-  std::optional<Beam> beam_of(int reader, const Spec& spec, std::int64_t frame);
+  struct Findings {
+    std::optional<Beam> beam;    ///< The mean, if the frame is made of several images.
+    std::optional<Time> middle;  ///< If it is one image, which ended early.
+  };
+  /// Of a frame that the reader has received.
+  Findings findings_of(int reader, const Spec& spec, std::int64_t frame);
 
  private:
   struct Entry {
-    Time middle;
+    Time middle, true_middle;
     double hz;
     std::span<const UvSample> points;  // None once they are fitted.
     std::optional<Beam> beam = {};

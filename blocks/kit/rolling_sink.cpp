@@ -177,8 +177,12 @@ void RollingSink::Files::describe(bool new_sequence) {
   if (new_sequence && fitting(0, 1) == 0) return finish(true);
   const bool relabelled = !same_labels(opened_with_, spec());
   if (!relabelled && sink_.follow(new_sequence)) return;
-  move_on(relabelled ? "the antennas, baselines, products or coordinates changed"
-                     : "the frequencies, or something else that a file states once, changed");
+  if (relabelled) return move_on("the antennas, baselines, products or coordinates changed");
+  const auto hz = [](const Spec& of) { return of.band.value_or(Band{}).frequencies_hz; };
+  const bool has_moved =
+      opened_with_.phase_center != spec().phase_center && hz(opened_with_) == hz(spec());
+  move_on(has_moved ? "the phase centre changed"
+                    : "the frequencies, or something else that a file states once, changed");
 }
 
 void RollingSink::Files::move_on(const char* cause) {

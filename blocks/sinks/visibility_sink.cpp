@@ -73,7 +73,7 @@ void VisibilitySink::open_file(const File& file) {
 
 bool VisibilitySink::follow(bool /*new_sequence*/) {
   gatherer_.emplace(in_.spec());
-  return writer_->fits_header(in_.spec());
+  return may_join(in_.spec()) && writer_->fits_header(in_.spec());
 }
 
 std::int64_t VisibilitySink::can_take(std::int64_t first_frame, std::int64_t count) const {

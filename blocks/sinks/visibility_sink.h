@@ -23,6 +23,8 @@ class VisibilitySink : public RollingSink {
   /// Returns the most bytes that a frame adds to a file.
   virtual std::int64_t plan_rows(const Spec& spec) = 0;
   virtual std::unique_ptr<RowWriter> make_writer(const File& file, const Spec& spec) = 0;
+  /// Whether the open file may also take this stream, which its format could hold.
+  [[nodiscard]] virtual bool may_join(const Spec& /*spec*/) const { return true; }
 
   /// For plan_rows(), in a format that cannot hold unphased data.
   void require_phase_center() const;

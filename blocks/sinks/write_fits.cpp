@@ -53,8 +53,11 @@ class WriteFits : public Block, public detail::LooksUpstream {
     for (std::int64_t frame = 0; frame < step.frames(in_); ++frame) {
       const float* pixels = step.read(in_).data() + (frame * spec.elements());
       if (!weights.complete()) pixels = blanked(pixels, weights, frame);
-      fits::Header header = fits::image_header(spec, step.first_frame(in_) + frame);
-      add_beam(header, step.first_frame(in_) + frame);
+      const std::int64_t number = step.first_frame(in_) + frame;
+      const auto [beam, middle] =
+          beam_log_ ? beam_log_->findings_of(reader_, spec, number) : detail::BeamLog::Findings{};
+      fits::Header header = fits::image_header(spec, number, middle);
+      if (beam) add_beam(header, *beam);
       add_share(header, weights, frame);
       writer_->append(header, pixels);
     }
@@ -70,15 +73,12 @@ class WriteFits : public Block, public detail::LooksUpstream {
     if (share < 1) header.cards.push_back({"DATAFRAC", share, "the valid share of EXPTIME"});
   }
 
-  void add_beam(fits::Header& header, std::int64_t frame) const {
-    const std::optional<Beam> beam =
-        beam_log_ ? beam_log_->beam_of(reader_, in_.spec(), frame) : std::nullopt;
-    if (!beam) return;
+  static void add_beam(fits::Header& header, const Beam& beam) {
     constexpr double degree = std::numbers::pi / 180;
     header.cards.insert(header.cards.end(),
-                        {{"BMAJ", beam->major_rad / degree, "[deg] at the mean frequency"},
-                         {"BMIN", beam->minor_rad / degree, "[deg]"},
-                         {"BPA", beam->angle_rad / degree, "[deg] from north through east"}});
+                        {{"BMAJ", beam.major_rad / degree, "[deg] at the mean frequency"},
+                         {"BMIN", beam.minor_rad / degree, "[deg]"},
+                         {"BPA", beam.angle_rad / degree, "[deg] from north through east"}});
   }
 
   // NaN is how FITS says that a pixel has no value.

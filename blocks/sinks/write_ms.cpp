@@ -12,9 +12,23 @@ class WriteMs : public VisibilitySink {
                        ms::folder_mark) {}
 
  private:
+  Param<bool> single_field_{this, "single_field",
+                            "Begins a new file at each change of the phase centre, as DP3 needs",
+                            false};
+  std::optional<SkyPosition> field_;  // The open file's first.
+
+  [[nodiscard]] bool may_join(const Spec& spec) const override {
+    return !*single_field_ || spec.phase_center == field_;
+  }
+
   std::int64_t plan_rows(const Spec& spec) override {
     require_phase_center();
     ms::require_casacore();
+    if (*single_field_ && spec.phase_center->motion) {
+      warn(
+          "a phase centre that moves has a field for each integration, which DP3 refuses; "
+          "'rephase' to a fixed one");
+    }
     if (!ms::keeps_numbers(*spec.telescope)) {
       warn(
           "a Measurement Set has a row for every antenna number up to the highest, and some lie "
@@ -26,6 +40,7 @@ class WriteMs : public VisibilitySink {
   }
 
   std::unique_ptr<RowWriter> make_writer(const File& file, const Spec& spec) override {
+    field_ = spec.phase_center;
     return std::make_unique<ms::Writer>(file.path, spec, pipeline_text(), file.sync);
   }
 };

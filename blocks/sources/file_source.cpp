@@ -25,6 +25,7 @@ Playlist::Options FileSource::options() const {
     options.passes = std::nullopt;
   }
   options.start_time = source_.state().fixed_start();
+  options.why_nothing = [this] { return why_nothing(); };
   return options;
 }
 

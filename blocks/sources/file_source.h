@@ -22,6 +22,8 @@ class FileSource : public Block {
   using Lookup = detail::ObservationParams::Lookup;
 
   [[nodiscard]] virtual Recordings open(const std::string& path) const = 0;
+  /// For formats whose parameters can leave nothing of any file.
+  [[nodiscard]] virtual std::string why_nothing() const { return "the files hold no data"; }
   /// For formats in which parameters can point at values in the file.
   [[nodiscard]] virtual Lookup lookup(const std::string& /*path*/) const { return nullptr; }
   /// What the description says of time and frequency.

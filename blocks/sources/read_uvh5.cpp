@@ -32,8 +32,18 @@ class Uvh5Sequence : public Recording {
 };
 
 class ReadUvh5 : public FileSource {
+  Param<std::optional<std::string>> source_name_{
+      this, "source", "Plays only the scans of the source with this name"};
+  mutable std::set<std::string> names_;
+
+  [[nodiscard]] std::string why_nothing() const override {
+    return concat("there is no source '", **source_name_, "'; ",
+                  suggest(**source_name_, {names_.begin(), names_.end()}));
+  }
+
   [[nodiscard]] Recordings open(const std::string& path) const override {
     const auto reader = std::make_shared<uvh5::Reader>(path);
+    if (*source_name_) names_.merge(reader->keep_source(**source_name_));
     Recordings recordings;
     for (int sequence = 0; sequence < reader->sequences(); ++sequence) {
       recordings.push_back(std::make_unique<Uvh5Sequence>(reader, sequence));

@@ -129,9 +129,9 @@ void add_frequency_axis(Header& header, const Spec& spec) {
 
 }  // namespace
 
-Header image_header(const Spec& spec, std::int64_t frame) {
+Header image_header(const Spec& spec, std::int64_t frame, std::optional<Time> true_middle) {
   const Clock& clock = require_date(spec);
-  const Time middle = clock.middle_of(frame);
+  const Time middle = true_middle.value_or(clock.middle_of(frame));
   Header header;
   add_sky_axes(header, spec, middle);
   add_product_axis(header, spec);

@@ -24,6 +24,7 @@ struct Header {
 
 /// For one frame of [channel,] [product,] m, l, stored with l reversed so that east is to the
 /// left. Throws ConfigError if the stream is not such images, with a date and a telescope.
-Header image_header(const Spec& spec, std::int64_t frame);
+/// `true_middle` is for an image that ended before its clock says.
+Header image_header(const Spec& spec, std::int64_t frame, std::optional<Time> true_middle = {});
 
 }  // namespace fringe::fits

@@ -115,6 +115,7 @@ void Playlist::list_sequences(const Options& options) {
     }
     if (file == 0) open_files_[0] = std::move(recordings);
   }
+  if (entries.empty()) throw ConfigError(options.why_nothing());
   if (options.sort_by_time && std::ranges::all_of(entries, [](const Entry& entry) {
         return entry.file_start.has_value();
       })) {

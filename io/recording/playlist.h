@@ -29,6 +29,8 @@ class Playlist {
     std::optional<std::variant<Time, Duration>> start;  ///< Where to begin.
     std::optional<Duration> duration;                   ///< Of all passes together.
     std::optional<std::int64_t> passes = 1;             ///< None for ever.
+    /// The message if no file gives a recording.
+    std::function<std::string()> why_nothing = {};
   };
 
   /// Opens every file once, so that a bad one is found before any data flows.

@@ -150,12 +150,12 @@ void Reader::index_times(const hdf5::Group& header) {
     const bool same_centre = place > 0 && centre == sequences_.back().phase_center_id;
     if (place == 0 || dates[row] != dates[rows_by_time_[place - 1]]) {
       if (!same_length || !same_centre) {
-        sequences_.push_back(
-            {ssize(time_starts_), lengths[row], centre, read_field(header, centre, dates[row])});
+        sequences_.push_back({lengths[row], centre, read_field(header, centre, dates[row])});
       }
       Sequence& sequence = sequences_.back();
       sequence.starts.push_back(
           Time::from_utc_julian_date({dates[row], 0}).plus(-sequence.integration_s / 2));
+      sequence.times.push_back(ssize(time_starts_));
       time_starts_.push_back(place);
     } else if (!same_centre) {
       throw Error(header.label(), " has two phase centres at one time; select one with pyuvdata");
@@ -210,6 +210,23 @@ void Reader::check_uvw(const hdf5::Group& header) {
   if (!fits[conjugated_ ? 1 : 0]) {
     warnings_.emplace("the file's uvw do not match its antenna positions; the positions are used");
   }
+}
+
+std::set<std::string> Reader::keep_source(const std::string& name) {
+  std::set<std::string> names;
+  for (Sequence& scan : std::exchange(sequences_, {})) {
+    names.insert(scan.field.name);
+    if (scan.field.name != name) continue;
+    Sequence* last = sequences_.empty() ? nullptr : &sequences_.back();
+    if (last == nullptr || last->phase_center_id != scan.phase_center_id ||
+        std::abs((scan.integration_s / last->integration_s) - 1) >= 1e-3) {
+      sequences_.push_back(std::move(scan));
+      continue;
+    }
+    last->starts.insert(last->starts.end(), scan.starts.begin(), scan.starts.end());
+    last->times.insert(last->times.end(), scan.times.begin(), scan.times.end());
+  }
+  return names;
 }
 
 Contents Reader::contents(int sequence) const {
@@ -280,7 +297,7 @@ void Reader::read_rows(std::int64_t first, std::int64_t count, cf32* visibilitie
 
 void Reader::read(int sequence, std::int64_t frame, cf32* visibilities, float* weights,
                   Executor& executor) {
-  const std::int64_t time = sequences_.at(sequence).first_time + frame;
+  const std::int64_t time = sequences_.at(sequence).times[frame];
   const std::int64_t end = time_starts_.at(time + 1);
   if (end - time_starts_[time] < ssize(spec_.baselines)) {
     std::fill_n(visibilities, spec_.elements(), cf32{});

@@ -15,6 +15,10 @@ class Reader {
   /// Reads and checks the header. Throws Error.
   explicit Reader(const std::string& path);
 
+  /// Keeps only the scans of this source, as one sequence with gaps as far as they agree. Returns
+  /// the names of all that there were.
+  std::set<std::string> keep_source(const std::string& name);
+
   /// A new sequence begins wherever the phase centre or the integration time changes.
   [[nodiscard]] int sequences() const { return static_cast<int>(sequences_.size()); }
   /// cf32 [time, channel, baseline, product], with a weight for each element.
@@ -28,11 +32,11 @@ class Reader {
 
  private:
   struct Sequence {
-    std::int64_t first_time = 0;
     double integration_s = 0;
     std::int64_t phase_center_id = 0;
     Field field;
     std::vector<Time> starts;
+    std::vector<std::int64_t> times;  ///< The place of each among the file's.
   };
 
   void index_baselines(const hdf5::Group& header);

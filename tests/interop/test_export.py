@@ -154,6 +154,20 @@ def test_each_scan_of_a_night_is_there_under_its_name(fringe):
         assert list(table.getcol("SCAN_NUMBER")[::6]) == [1, 1, 2, 2, 3, 3, 3, 4, 4]
 
 
+def test_single_field_gives_each_scan_a_measurement_set_of_its_own(fringe):
+    schedule = (
+        "schedule: [{at: 16 ms, set: {delay.phase_center: {ra: 20h, dec: 40d, name: Swan}}}]\n"
+    )
+    sink = "  - {block: write_ms, path: out.ms, single_field: true}\n"
+    assert (
+        "the phase centre changed"
+        in fringe.run(schedule + small(sink, "duration: 40 samples")).stderr
+    )
+    for name, field, times in ("out.ms", "Cas A", 2), ("out-2.ms", "Swan", 3):
+        uv = UVData.from_file(f"{fringe.folder}/{name}")
+        assert (set(names(uv)), uv.Nphase, uv.Ntimes) == ({field}, 1, times)
+
+
 def changes(fringe, kind):
     if kind == "ms":
         return ""

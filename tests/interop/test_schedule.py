@@ -10,6 +10,7 @@ import urllib.request
 
 import numpy as np
 import pytest
+from astropy.io import fits
 from pyuvdata import UVData
 from test_cluster import MPIRUN, ONE_MACHINE
 from visibilities import START, describe, layout, load
@@ -75,6 +76,13 @@ def test_each_scan_is_in_the_file_under_its_name(fringe, device):
         ({"at": "soon", "set": {"delay.phase_center": SOURCES["Cyg A"]}}, "'soon'"),
         ({"set": {"delay.phase_center": SOURCES["Cyg A"]}}, "'at'"),
         (scan("2025-09-01T21:00:00.5Z", "Cas A"), "delay.phase_center twice at .*00.500Z"),
+        ({"at": "1 s", "set": {"delay.phase_center.dec": "-60 deg"}}, "below the horizon"),
+        ({"at": "0.5 s", "set": {"delay.phase_center.dec": "60 deg"}}, "twice at"),
+        # It was up at that time, but is not when the stream begins.
+        (
+            {"at": "2025-09-01T12:00:00Z", "set": {"delay.phase_center": {"body": "sun"}}},
+            "at 2025-09-01T21:00:00Z, Sun is",
+        ),
     ],
 )
 def test_all_of_it_is_checked_before_the_start(fringe, entry, cause):
@@ -94,6 +102,98 @@ def test_an_entry_after_the_end_gets_a_warning_before_the_start(fringe):
     for at, warns in ("8.99 s", False), ("9 s", True):
         path = fringe.write(night([scan(at, "Cyg A")], {"block": "discard"}))
         assert ("will not be reached" in fringe("check", path).stderr) == warns
+
+
+def test_an_entry_before_the_start_gets_a_warning(fringe):
+    for at, warns in ("2025-09-01T00:30:00Z", True), (START, False), ("0 s", False):
+        path = fringe.write(night([scan(at, "Cyg A")], {"block": "discard"}))
+        assert ("holds from the start" in fringe("check", path).stderr) == warns
+
+
+def test_ra_and_dec_may_change_together_by_way_of_a_place_that_has_set(fringe):
+    changes = {"delay.phase_center.dec": "-10 deg", "delay.phase_center.ra": "20h"}
+    pipeline = night([{"at": "1 s", "set": changes}], {"block": "discard"})
+    pipeline = pipeline.replace("23h23m24s", "8h").replace("+58d48m54s", "80d")
+    assert "horizon" not in fringe("check", fringe.write(pipeline)).stderr
+
+
+def test_the_limits_of_delay_are_checked_for_each_scan_in_its_own_time(fringe):
+    def check(schedule, first, status):
+        blocks = [
+            {
+                "block": "simulate",
+                "channels": 1,
+                "sample_rate": 1,
+                "channel_width": "160 kHz",
+                "center_frequency": 15e7,
+                "start_time": "2025-09-01T20:00:00Z",
+                "duration": "10 h",
+            },
+            {"block": "delay", "phase_center": first},
+            {"block": "discard"},
+        ]
+        path = fringe.write(
+            describe(np.array([[0, 0, 0], [0, 270.0, 0]]), blocks, schedule=schedule)
+        )
+        return fringe("check", path, status=status).stderr
+
+    # Cyg A begins high, and its delays outgrow the channel as it sinks.
+    zenith = {"azimuth": "0 deg", "elevation": "90 deg"}
+    upward = {"at": "1 h", "set": {"delay.phase_center": zenith}}
+    assert "lose" in check([], SOURCES["Cyg A"], 2)
+    check([upward], SOURCES["Cyg A"], 0)
+    assert re.search("in the schedule: .*lose", check([scan("0.5 h", "Cyg A")], zenith, 2))
+    check([scan("0.5 h", "Cyg A"), upward], zenith, 0)
+
+
+def test_the_first_source_may_set_once_it_has_been_left(fringe):
+    for at, warns in ("1 h", False), ("11 h", True):
+        pipeline = night([scan(at, "Cas A")], {"block": "discard"}, duration="12 h")
+        path = fringe.write(pipeline.replace("+58d48m54s", "0d", 1))
+        assert ("horizon" in fringe("check", path).stderr) == warns
+
+
+def test_an_image_that_a_scan_cuts_short_has_the_time_and_place_of_its_data(fringe, device):
+    def first_header(schedule, duration):
+        later = [
+            {"block": "correlate", "integration": "60 s"},
+            {"block": "image", "integration": "12 h", "size": 16, "field_of_view": "1 deg"},
+            {"block": "write_fits", "path": "a.fits"},
+        ]
+        schedule = [{"at": "0 s", "set": {"delay.phase_center": SOURCES["Saturn"]}}, *schedule]
+        log = fringe.run(
+            night(schedule, *later, duration=duration, sample_rate=2), "--force", device=device
+        ).stderr
+        return fits.getheader(fringe.folder / "a.fits"), log
+
+    alone, _ = first_header([], "10 min")
+    cut, log = first_header([scan("10 min", "Cas A")], "1 h")
+    for key in "CRVAL1", "CRVAL2", "DATE-OBS", "DATE-AVG":
+        assert cut[key] == alone[key]
+    assert cut["DATE-AVG"].startswith("2025-09-01T21:05:00") and "in parts" not in log
+    assert "in parts" in first_header([scan("10 min", "Cas A"), scan("20 min", "Saturn")], "1 h")[1]
+
+
+def test_the_scans_of_one_source_in_a_file_make_one_image(fringe, device):
+    later = [
+        {"block": "correlate", "integration": "1 s"},
+        {"block": "write_uvh5", "path": "night.uvh5"},
+    ]
+    schedule = [scan("2 s", "Cyg A"), scan("5 s", "Cas A"), scan("8 s", "Saturn")]
+    fringe.run(night(schedule, *later, sources=[SOURCES["Cas A"]], noise=0))
+    text = """blocks: [{block: read_uvh5, path: night.uvh5, source: Cas A},
+      {block: image, integration: 1 h, size: 8, field_of_view: 1 deg},
+      {block: write_fits, path: a.fits}]"""
+    fringe.run(text, device=device)
+    (image,) = fits.open(fringe.folder / "a.fits")
+    assert (image.header["OBJECT"], image.header["DATAFRAC"]) == ("Cas A", pytest.approx(5 / 8))
+    stored = UVData.from_file(fringe.folder / "night.uvh5")
+    crosses = stored.data_array.reshape(9, 6, 2, 4)[[0, 1, 5, 6, 7]][:, [1, 2, 4], :, :2]
+    assert image.data.max() == pytest.approx(crosses.real.mean(), rel=1e-3)
+    assert (
+        "did you mean 'Cas A'"
+        in fringe.run(text.replace("Cas A", "CasA"), "--force", status=2).stderr
+    )
 
 
 @contextlib.contextmanager
