@@ -15,6 +15,7 @@ struct BaselineSum {
   Four squares;    ///< Of the amplitudes.
   Four variances;  ///< Of their noise.
   float flagged;   ///< How many have been flagged by themselves.
+  float lacking;   ///< The same, and those that are missing here but not in other frames.
 };
 
 /// Each lane of a bundle has a sum for each group of bundles.
@@ -61,6 +62,8 @@ struct SumBaselines {
         sum.variances = sum.variances + if_known(amplitude, noise * noise, all(0));
       }
       sum.flagged += !clean && any_known(amplitude) ? 1 : 0;
+      sum.lacking +=
+          !(clean && any_known(amplitude)) && any_known(plane(plane.levels, channel)) ? 1 : 0;
     }
     sums[shape.at(group, row, lane)] = sum;
   }
@@ -84,30 +87,40 @@ struct AverageBaselines {
         whole.squares = whole.squares + sum.squares;
         whole.variances = whole.variances + sum.variances;
         whole.flagged += sum.flagged;
+        whole.lacking += sum.lacking;
       }
     }
     const int frame = static_cast<int>(sheet) - to.shape.lead();
     const int place = to.shape.at(frame, channel);
     const bool mostly = whole.flagged > greatest(whole.amplitude.count);
-    // Where the baselines see different skies, their mean jumps if some are left out.
-    const Four spread = whole.squares - (whole.amplitude.sum * whole.amplitude.value());
-    Four amplitude = if_below(0.05F * whole.variances * whole.amplitude.count,
-                              whole.flagged * (spread - (2 * whole.variances)), all(no_value),
-                              whole.amplitude.value());
-    // A few bright ones do not show how much they differ.
-    if (8 * whole.flagged > greatest(whole.amplitude.count))
-      amplitude = if_below(whole.variances, 0.1F * whole.squares, all(no_value), amplitude);
     // The mean of fewer baselines would be noisier than its neighbours.
     const Four scatter =
         if_below(whole.scatter.count, 0.8F * whole.bright, all(no_value), whole.scatter.value());
     // The scatter depends a little on which neighbours are flagged. On a pedestal, finest_share
     // allows for that.
-    const Four means[] = {amplitude, scatter + all(6)};
+    const Four means[] = {amplitude_of(whole), scatter + all(6)};
     for (int n = 0; n < 2; ++n) {
       const Plane plane = to[n];
       plane(plane.amplitudes, place) = mostly ? all(no_value) : means[n];
       if (frame >= 0) plane(plane.marks, place) = mostly ? Mark::last_bright : Mark::clean;
     }
+  }
+
+ private:
+  // Where the baselines see different skies, their mean jumps if some are left out.
+  FRINGE_HOST_DEVICE static Four amplitude_of(const BaselineSum& whole) {
+    const Four mean = whole.amplitude.value();
+    const Four count = whole.amplitude.count;
+    const Four spread = whole.squares - (whole.amplitude.sum * mean) - (2 * whole.variances);
+    const Four jump = roots(higher(all(0), whole.lacking * spread / count)) / count;
+    const bool few = greatest(count) < 32;
+    // Something is there, and the rest of the baselines must still be able to show it.
+    if (!few && whole.flagged > 0.1F * greatest(count)) return mean - (3 * jump);
+    const Four harmless = higher(0.22F * roots(whole.variances) / count, 0.001F * mean);
+    const Four steady = if_below(harmless, jump, all(no_value), mean);
+    // A few bright ones do not show how much they differ.
+    if (!few || 8 * whole.lacking <= greatest(count)) return steady;
+    return if_below(whole.variances, 0.1F * whole.squares, all(no_value), steady);
   }
 };
 

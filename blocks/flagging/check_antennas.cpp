@@ -149,8 +149,9 @@ class CheckAntennas : public Block {
     }
     if (diagnosis.faint) {
       warn(
-          "the sky is too faint to show whether an input is incoherent; give 'correlate' a longer ",
-          "integration, or this block");
+          "the sky is too faint in most inputs to show whether one is incoherent; give "
+          "'correlate' ",
+          "a longer integration, or this block, unless over half of the inputs have failed");
     }
     if (diagnosis.undecided) {
       warn("half of the antennas have their polarisations swapped against the other half, and the ",

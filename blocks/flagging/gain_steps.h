@@ -113,16 +113,22 @@ struct FindGainSteps {
       latest_old = fmaxf(latest_old, progress(std::max(last - n, 0)));
       earliest_new = fminf(earliest_new, progress(time + n));
     }
-    const bool abrupt = earliest_new - latest_old > 0.3F;
+    const float of_drift = static_cast<float>(time - last) / static_cast<float>(time - last + 7);
+    const bool abrupt =
+        earliest_new - latest_old > fminf(0.15F + of_drift + (1.5F / sqrtf(significance)), 0.7F);
     if (!abrupt || !noise_follows(median(plane, &FrameSummary::relative_noise, time, 1) - noise,
                                   change, averaging))
       return all(0);
 
-    // A short burst on either side does not count as a return to the other level.
+    // Neither a drift nor a short burst counts as a return to the other level.
     const auto returns = [&](int first, int end, int way) {
       int run = 0;
-      for (int at = first; at != end && run < 3; at += way)
-        run = static_cast<float>(way) * (progress(at) - 0.5F) < -0.2F ? run + 1 : 0;
+      float level = way > 0 ? 1 : 0;
+      for (int at = first; at != end && run < 3; at += way) {
+        const float offset = progress(at) - level;
+        run = static_cast<float>(way) * offset < -0.65F ? run + 1 : 0;
+        if (fabsf(offset) < 0.65F) level += 0.15F * offset;
+      }
       return run > 0;
     };
     const int horizon = std::min(std::max(static_cast<int>(55 * size), 16), 48);
@@ -136,9 +142,8 @@ struct FindGainSteps {
     const Four near = lower(higher(change, jump - error), jump + error);
     const Four step = near + ((1 / 7.0F) * (near - change));
     // Unless one of the two holds a burst.
-    return or_else(
-        if_below(magnitudes(step - (0.9F * change)), 0.6F * magnitudes(change), step, change),
-        all(0));
+    return or_else(if_below(magnitudes(step - (1.25F * change)), magnitudes(change), step, change),
+                   all(0));
   }
 
   // Whether the relative noise has stayed as it was. A steady signal would lower it where it raises

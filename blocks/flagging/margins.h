@@ -108,7 +108,30 @@ struct FlagSkirts {
  private:
   static constexpr int longest = 48;
 
+  /// Mean squares of the excess in sigma, at a run's end and in the rest of it.
+  struct Profile {
+    Four edge, body;
+  };
+
+  // Runs that lie side by side are judged together, so that noise seldom makes one seem to fade.
   FRINGE_HOST_DEVICE static bool fades(const Ray& ray, int length) {
+    Profile sum{};
+    for (int aside = -2; aside <= 2; ++aside) {
+      const Ray other{ray.plane,
+                      ray.frame + (aside * ray.channels),
+                      ray.channel + (aside * ray.frames),
+                      ray.frames,
+                      ray.channels,
+                      ray.pass};
+      if (!other.has(0) || !other.was_flagged(length / 2)) continue;
+      const Profile own = profile(other, length);
+      sum = {sum.edge + own.edge, sum.body + own.body};
+    }
+    // The products count by their interference.
+    return total(sum.body * sum.edge) < 0.47F * total(sum.body * sum.body);
+  }
+
+  FRINGE_HOST_DEVICE static Profile profile(const Ray& ray, int length) {
     const Plane& plane = ray.plane;
     const auto outside = [&](int first, int step) {
       Mean mean;
@@ -122,7 +145,6 @@ struct FlagSkirts {
     const Four slope =
         or_else(outside(length, 1) - near, all(0)) / all(static_cast<float>(length + 4));
     const Four per_sigma = all(1) / plane.noise(ray.frame, ray.channel);
-    // The mean square of the excess in sigma, at the run's end and in the rest of it.
     const int end = (length + 3) / 6;
     Four squares[2] = {};
     for (int n = 0; n < length; ++n) {
@@ -130,10 +152,8 @@ struct FlagSkirts {
                                        ((static_cast<float>(n) + 2.5F) * slope));
       squares[n < end ? 0 : 1] = squares[n < end ? 0 : 1] + or_else(sigmas * sigmas, all(0));
     }
-    const Four edge = (1 / static_cast<float>(end)) * squares[0];
-    const Four body = (1 / static_cast<float>(length - end)) * squares[1];
-    // The products count by their interference.
-    return total(body * edge) < 0.4F * total(body * body);
+    return {(1 / static_cast<float>(end)) * squares[0],
+            (1 / static_cast<float>(length - end)) * squares[1]};
   }
 };
 

@@ -109,9 +109,10 @@ struct FindNoise {
     const Four level = (root.value() * root.value()) * (root.value() * root.value());
     for (int channel = strip * width; channel < first + width; ++channel) {
       Four& past = plane(plane.past_noises, (static_cast<int>(From) * plane.channels) + channel);
-      // A great change is not one of chance, and is followed at once.
+      // A great change is not one of chance, and is followed at once. A rise is the more urgent.
       const Four mixed = plane.past > 0 ? past + (share * (noise - past)) : noise;
-      past = if_below(higher(noise, past), 2 * lower(noise, past), or_else(mixed, noise), noise);
+      past = if_below(higher(noise, 0.6F * past), 2 * lower(noise, past), or_else(mixed, noise),
+                      noise);
       const Four own = higher(slope_at(plane, channel, level, past) * caution * past,
                               plane.finest_share * plane(plane.levels, channel));
       plane(plane.noises, channel) =

@@ -117,8 +117,7 @@ struct JudgeBoxes {
   }
 
   // Parts of the band may have gains of their own, as coarse channels and spectral windows do. So a
-  // wide box is suspect unless its amplitude has clearly risen more than its noise, or its scatter
-  // more than its amplitude.
+  // wide box counts only if its amplitude and its noise have clearly not risen alike.
   [[nodiscard]] FRINGE_HOST_DEVICE bool is_gain(const Plane& plane, int channel, int apart,
                                                 Four relative_height, Four error) const {
     const Array<Four> other = boxes.quantity == Quantity::scatter ? plane.levels : plane.flickers;
@@ -129,10 +128,12 @@ struct JudgeBoxes {
         }).mean_of_middle();
     Mean inside;
     for (int c = channel - 1; c <= channel + 1; ++c) inside.add(at(c));
-    const Four unlike =
-        higher(all(0), logarithms((all(1) + relative_height) * beside / inside.value()));
+    const Four ratio = (all(1) + relative_height) * beside / inside.value();
+    // The levels of a bright source are known far better than its noise.
+    const bool is_scatter = boxes.quantity == Quantity::scatter;
+    const Four unlike = is_scatter ? higher(all(0), ratio - all(1)) : logarithms(ratio);
     const Four variance =
-        (0.5F * error * error) + all(0.002F + (0.35F / static_cast<float>(plane.seen)));
+        (error * error) + all(is_scatter ? 0 : 0.002F + (0.35F / static_cast<float>(plane.seen)));
     return total(if_below(all(0), relative_height, unlike * unlike / variance, all(0))) < 16;
   }
 

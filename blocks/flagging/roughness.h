@@ -18,7 +18,7 @@ struct FindRoughness {
     const Four far = lower(typical_difference(plane, group, 3), most);
     // What is not noise is much the same in all products, whose mean is known more precisely.
     const Four own = higher(near, far);
-    const float of_noise = boxes.is_broad() ? 0.9F : 0.78F;
+    const float of_noise = boxes.is_broad() && !is_whole_band() ? 0.9F : 0.78F;
     const float shared = fminf(fmaxf(average(near * near), average(far * far)) - of_noise, 1);
     const Four beyond = if_known(own, higher(all(shared), (own * own) - all(1.35F)), all(0));
     const Four jagged = higher(all(0), beyond);
@@ -36,12 +36,16 @@ struct FindRoughness {
     Four first, second;
   };
 
+  // There the gain's jitter counts most.
+  [[nodiscard]] FRINGE_HOST_DEVICE bool is_whole_band() const {
+    return boxes.channels == 1 && boxes.quantity == Quantity::amplitude;
+  }
+
   // A little is taken amply, since the estimate of it is poor. Much is taken twice, since it is
   // alike in all products, whose excesses are added as if they were not.
   [[nodiscard]] FRINGE_HOST_DEVICE Four amply(Four variance) const {
     if (!boxes.is_broad()) return lower(5 * variance, (2 * variance) + all(0.7F));
-    const bool whole_band = boxes.channels == 1 && boxes.quantity == Quantity::amplitude;
-    return lower((whole_band ? 4.0F : 2.5F) * variance, (2.2F * variance) + all(1.5F));
+    return lower((is_whole_band() ? 5.0F : 2.5F) * variance, (2.5F * variance) + all(1.5F));
   }
 
   // In sigma. For noise it is about 0.8. A slope raises the steps, and dense lines raise the bends.

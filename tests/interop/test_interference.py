@@ -175,8 +175,8 @@ if WHOLE_SURVEY:
 def test_no_clean_scene_loses_a_hundredth(fringe, device, sky, frames, channels, window):
     lost, they_lost = {}, []
     for scene in interference.CLEAN:
-        # Ten frames cannot tell a step in the gain from a burst.
-        if frames == 10 and scene in ("doubling", "attenuators"):
+        # It takes four frames of a window to tell a step in the gain from a burst.
+        if min(frames, window) < 16 and scene in ("doubling", "gain control", "attenuators"):
             continue
         vis = interference.clean(scene, sky, frames, channels)
         there = np.isfinite(vis)

@@ -85,7 +85,7 @@ double run_x_engine(const Context& context, Device source, const std::string& ki
 void check(const std::string& name, const Verdicts& found) {
   if (found.tone_flagged.empty()
           ? found.records > 0 && found.accused == 0
-          : median(found.tone_flagged) > 0.99 && median(found.noise_flagged) < 0.03)
+          : median(found.tone_flagged) > 0.99 && median(found.noise_flagged) < 0.01)
     return;
   throw Error(name, " flags ", median(found.tone_flagged), " of a tone and ",
               median(found.noise_flagged), " of the noise, and accuses ", found.accused, " of ",

@@ -168,6 +168,22 @@ TEST_P(FlagVisibilities, FindsWhatOnlyScattersABrightSource) {
   EXPECT_LT(clean, 0.01);
 }
 
+TEST_P(FlagVisibilities, TheArrayFindsALineThatOnlySomeOfItsUnlikeBaselinesShow) {
+  Observed data(12, 128, 8, 0);
+  // Each baseline has a spectrum of its own, which does not change.
+  data.for_all([&](int t, int, int, int, std::size_t i) {
+    const cf32 first = data.values[i % data.spec.elements()];
+    if (t > 0) data.values[i] = (0.99F * first) + (0.01F * data.values[i]);
+  });
+  data.add(0, [](int, int c, int) { return c == 30; });
+  // It is three times the noise there, which a fifth of the baselines can see by themselves.
+  data.for_all([&](int, int c, int, int, std::size_t i) { data.values[i] += c == 30 ? 4.0F : 0; });
+  const auto [clean, spoilt] =
+      data.flagged_by(run("{block: flag_visibilities}", {data.recording()}, {device()}).only());
+  EXPECT_GT(spoilt, 0.99);
+  EXPECT_LT(clean, 0.01);
+}
+
 TEST_P(FlagVisibilities, SparesABrightSourceWhereSomeChannelsLackSamples) {
   const Observed data(3, 96, 40, 30);
   Recording in = data.recording();
