@@ -138,13 +138,15 @@ class Beamform : public Block, public detail::Joinable, public LeavesOutFlagged 
     if (device().is_gpu()) set_path(concat("tensor cores ", way_in()));
   }
 
-  [[nodiscard]] const char* way_in() const {
+  [[nodiscard]] std::string way_in() const {
     if (shape_.tiled) return "on its input's tiles";
-    if (shape_.has_plain_nibbles()) return "on the 4-bit samples as they are";
-    return shape_.dtype == DType::ci4 && !shape_.mma_only
-               ? "after a pass that makes tiles, because it has not two polarisations of a "
-                 "multiple of 8 antennas"
-               : "after a pass that makes tiles";
+    const bool nibbles = shape_.dtype == DType::ci4;
+    if (shape_.is_read_plain())
+      return concat("on the ", nibbles ? 4 : 8, "-bit samples as they are");
+    if (!is_integer(shape_.dtype) || shape_.mma_only) return "after a pass that makes tiles";
+    return concat(
+        "after a pass that makes tiles, because it has not two polarisations of a multiple of ",
+        nibbles ? 8 : 4, " antennas");
   }
 
   // Each group of frames has a weight of its own, since the last may be short.
@@ -258,7 +260,7 @@ class Beamform : public Block, public detail::Joinable, public LeavesOutFlagged 
   }
 
   [[nodiscard]] bool stages_samples() const {
-    return !(shape_.tiled || shape_.has_plain_nibbles()) || in_.spec().validity;
+    return !(shape_.tiled || shape_.is_read_plain()) || in_.spec().validity;
   }
 
   void prepare() override {

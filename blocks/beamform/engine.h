@@ -32,9 +32,11 @@ struct Shape {
 
   [[nodiscard]] FRINGE_HOST_DEVICE std::int64_t inputs() const { return antennas * pols; }
   /// Whether a GPU reads the samples as they are, without tiles, while none is missing.
-  [[nodiscard]] bool has_plain_nibbles() const {
-    return dtype == DType::ci4 && !tiled && pols == 2 && inputs() % 16 == 0 && !mma_only;
+  [[nodiscard]] bool is_read_plain() const {
+    return is_integer(dtype) && !tiled && pols == 2 && channel_bytes() % 16 == 0 && !mma_only;
   }
+  /// Of one plain frame.
+  [[nodiscard]] std::int64_t channel_bytes() const { return inputs() * size_of(dtype); }
   [[nodiscard]] FRINGE_HOST_DEVICE Tiles tiles() const {
     return {channels, inputs(), dtype == DType::ci4 || dtype == DType::ci8 ? 1 : 2};
   }

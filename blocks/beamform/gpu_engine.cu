@@ -5,6 +5,7 @@
 // TileWriter makes tiles unless the input will do as it is, and product.cuh multiplies the two.
 #include <algorithm>
 
+#include "blocks/beamform/plain_samples.cuh"
 #include "blocks/beamform/product.cuh"
 #include "blocks/beamform/shares.h"
 #include "blocks/kit/gpu/for_each.cuh"
@@ -108,10 +109,12 @@ class GpuEngine : public Engine {
                            .scales_tiles = true}) {
     const GpuInfo card = gpu_info(executor.device());
     for_tiles_ = share_memory(card, stage_chunks(shape.pols));
-    for_nibbles_ = share_memory(card, FromNibbles::chunks);
+    const bool nibbles = shape.dtype == DType::ci4;
+    for_plain_ = nibbles ? share_memory(card, FromNibbles::chunks) : for_tiles_;
     kernels_ = {shape.mma_only ? kernel_for<false, false>(shape) : kernel_for<true, false>(shape),
-                kernel_for<true, true>(shape), form_beams<FromNibbles, true, false>,
-                form_beams<FromNibbles, true, true>};
+                kernel_for<true, true>(shape),
+                nibbles ? form_beams<FromNibbles, true, false> : form_beams<FromBytes, true, false>,
+                nibbles ? form_beams<FromNibbles, true, true> : form_beams<FromBytes, true, true>};
     for (const auto kernel : kernels_) {
       check_cuda(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
                                       card.shared_bytes),
@@ -133,8 +136,8 @@ class GpuEngine : public Engine {
   void form(const Voltages& voltages, const std::optional<Powers>& powers, void* beams) override {
     const std::int64_t tile_count = ceil_div(voltages.frames, tiles_.frames());
     const std::byte* samples = voltages.data;
-    const bool reads_nibbles = shape_.has_plain_nibbles() && voltages.weights.complete();
-    if (!reads_nibbles && (!shape_.tiled || !voltages.weights.complete())) {
+    const bool reads_plain = shape_.is_read_plain() && voltages.weights.complete();
+    if (!reads_plain && (!shape_.tiled || !voltages.weights.complete())) {
       samples = writer_.write({voltages.data, voltages.frames, 0, voltages.weights}).staged;
     }
     Product product{reinterpret_cast<const uint4*>(samples),
@@ -146,14 +149,14 @@ class GpuEngine : public Engine {
     product.channels = shape_.channels;
     product.inputs = shape_.inputs();
     product.channel_chunks =
-        reads_nibbles ? shape_.inputs() / sizeof(uint4) : tiles_.rows() * row_chunks;
+        reads_plain ? shape_.channel_bytes() / sizeof(uint4) : tiles_.rows() * row_chunks;
     product.tile_chunks =
-        product.channel_chunks * shape_.channels * (reads_nibbles ? tiles_.frames() : 1);
+        product.channel_chunks * shape_.channels * (reads_plain ? tiles_.frames() : 1);
 
     product.beams = shape_.beams;
     product.groups = groups_;
     product.steps = steps_;
-    const Room& room = reads_nibbles ? for_nibbles_ : for_tiles_;
+    const Room& room = reads_plain ? for_plain_ : for_tiles_;
     product.sample_slots = room.sample_slots;
     product.weight_slots = room.weight_slots;
     product.kept_steps = room.kept_steps;
@@ -162,7 +165,7 @@ class GpuEngine : public Engine {
     product.tile_count = tile_count;
     product.job_tiles = room.kept_steps > 0 ? job_tiles(tile_count) : 1;
     product.jobs = jobs(tile_count, product.job_tiles);
-    const auto kernel = kernels_[(powers ? 1 : 0) + (reads_nibbles ? 2 : 0)];
+    const auto kernel = kernels_[(powers ? 1 : 0) + (reads_plain ? 2 : 0)];
     kernel<<<std::min<unsigned>(blocks_, product.jobs), threads / tiles_.part_bytes, room.bytes,
              stream_>>>(product);
     check_launch("the beamformer");
@@ -226,9 +229,9 @@ class GpuEngine : public Engine {
   int groups_;
   int steps_;
   Room for_tiles_{};
-  Room for_nibbles_{};
+  Room for_plain_{};
   int blocks_ = 0;
-  // For voltages and for powers, from tiles and then from nibbles.
+  // For voltages and for powers, from tiles and then from plain samples.
   std::array<void (*)(Product), 4> kernels_{};
   Buffer<uint4> weights_;
   Buffer<float> beam_factors_;

@@ -38,6 +38,12 @@ __device__ inline unsigned subtract_halves(unsigned from, unsigned taken) {
   return from;
 }
 
+/// The even or the odd bytes of a word. A byte b + 128 under 0x64 is the half b + 1152.
+__device__ inline unsigned two_halves(unsigned bytes, int odd) {
+  return subtract_halves(__byte_perm(bytes ^ 0x80808080, 0x64646464, odd != 0 ? 0x4341 : 0x4240),
+                         0x64806480);
+}
+
 /// Samples in tiles. A stage holds them as [pol][part][antenna], swizzled so that eight antennas
 /// lie in eight banks.
 template <int PartBytes, int Pols>
@@ -117,97 +123,14 @@ class FromTiles {
                            (((((2 * pol) + part) * stage_antennas) + antenna) * row_chunks));
   }
 
-  // The even and the odd bytes of each word. A byte b + 128 under 0x64 is the half b + 1152.
   __device__ static uint4 to_halves(unsigned low, unsigned high) {
-    const auto pick = [](unsigned bytes, unsigned which) {
-      return subtract_halves(__byte_perm(bytes ^ 0x80808080, 0x64646464, which), 0x64806480);
-    };
-    return {pick(low, 0x4240), pick(low, 0x4341), pick(high, 0x4240), pick(high, 0x4341)};
+    return {two_halves(low, 0), two_halves(low, 1), two_halves(high, 0), two_halves(high, 1)};
   }
 
   unsigned to_;
   unsigned read_;
   const uint4* from_ = nullptr;
   int inputs_left_ = 0;
-};
-
-/// Plain ci4 of two polarisations. Each warp copies its own frames.
-class FromNibbles {
- public:
-  static constexpr int part_bytes = 1;
-  static constexpr int pols = 2;
-  static constexpr int threads = 256;
-  static constexpr int sharers = 32;
-  static constexpr int chunks = stage_chunks(pols) / 2;
-  using Loaded = uint4[2];
-
-  __device__ FromNibbles()
-      : to_(kept(place(own_frame(), threadIdx.x % frame_chunks))),
-        read_(kept(place((threadIdx.x / 32 * 16) + (threadIdx.x % 8 * 2) + (threadIdx.x / 8 % 2),
-                         threadIdx.x / 16 % 2))) {}
-
-  __device__ void begin_tile(const Product& p, const uint4* tile, unsigned frames) {
-    const unsigned chunk = threadIdx.x % frame_chunks;
-    from_ = tile + (own_frame() * frame_pitch(p)) + chunk;
-#pragma unroll
-    for (int n = 0; n < 2; ++n)
-      chunks_left_[n] = own_frame() + (8 * n) < frames ? p.channel_chunks - chunk : 0;
-  }
-
-  __device__ void copy(const Product& p, uint4* stage) {
-#pragma unroll
-    for (int n = 0; n < 2; ++n) {
-      copy_chunk(stage + (to_ ^ place(8 * n, 0)), from_ + (8 * n * frame_pitch(p)),
-                 chunks_left_[n] > 0);
-      chunks_left_[n] -= frame_chunks;
-    }
-    from_ += frame_chunks;
-  }
-
-  /// The first polarisation's call loads both.
-  __device__ void load(const uint4* stage, int pol, Loaded& loaded) const {
-#pragma unroll
-    for (int half = 0; pol == 0 && half < 2; ++half)
-      loaded[half] = load_matrices(stage + (read_ ^ (2 * half)));
-  }
-
-  __device__ void widen(const uint4* /*stage*/, int pol, const Loaded& loaded, Samples& x) const {
-#pragma unroll
-    for (int n = 0; n < 4; ++n) {
-      const auto each = [&](unsigned word) { return to_halves(word >> (8 * pol), n / 2 == 1); };
-      const uint4 words = loaded[n % 2];
-      x[n / 2][n % 2] = {each(words.x), each(words.y), each(words.z), each(words.w)};
-    }
-  }
-
- private:
-  static constexpr int frame_chunks = stage_antennas * pols / sizeof(uint4);
-
-  // Of eight antennas in a stage. Every second frame is in other banks.
-  __device__ static constexpr unsigned place(unsigned frame, unsigned chunk) {
-    return ((frame * frame_chunks) + chunk) ^ (frame / 2 % 8);
-  }
-  __device__ static unsigned own_frame() {
-    return (threadIdx.x / 32 * 16) + (threadIdx.x % 32 / frame_chunks);
-  }
-  __device__ static std::size_t frame_pitch(const Product& p) {
-    return p.tile_chunks / Tiles::row_bytes;
-  }
-
-  // One part of the word's first and third sample. A nibble n + 8 in its place is the half n + 72
-  // under 0x5400, or n + 1032 under 0x6400.
-  __device__ static unsigned to_halves(unsigned word, bool imaginary) {
-    const unsigned bias = imaginary ? 0x64086408 : 0x54805480;
-    asm("lop3.b32 %0, %0, %1, %2, 0x6A;"
-        : "+r"(word)
-        : "r"(imaginary ? 0x000F000F : 0x00F000F0), "r"(bias));  // (word & mask) ^ bias
-    return subtract_halves(word, bias);
-  }
-
-  unsigned to_;
-  unsigned read_;
-  const uint4* from_ = nullptr;
-  int chunks_left_[2] = {};
 };
 
 /// Walks through the stages of a thread block's jobs.

@@ -205,29 +205,34 @@ TEST_P(Paths, BeamformerMakesPowers) {
 }
 
 // The last shape has jobs of several tiles, in which the warpgroups go their own ways.
-TEST_P(Paths, BeamformerReadsFourBitsAsTheyAre) {
+TEST_P(Paths, BeamformerReadsIntegersAsTheyAre) {
   const auto beams = [](int count) {
     return concat("{block: beamform, directions: {l: {from: -0.5, to: 0.5, count: ", count,
                   "}, m: 0}}");
   };
-  const char* path = "the 4-bit samples as they are";
-  expect_path(path, beams(3), {DType::ci4, 301, 3, 8}, 5e-3);
-  expect_path(path, beams(70), {DType::ci4, 700, 2, 104, Validity{{"antenna"}, 128}}, 5e-3, 128);
-  for (const DType dtype : {DType::ci4, DType::ci8}) {
-    expect_path(
-        dtype == DType::ci4 ? path : "a pass that makes tiles",
-        concat("[", beams(200),
-               ", {block: detect, mode: stokes}, {block: reduce, integration: 32 samples}]"),
-        {dtype, 2001, 32, 72}, 5e-3);
+  const std::string powers =
+      concat("[", beams(200),
+             ", {block: detect, mode: stokes}, {block: reduce, integration: 32 samples}]");
+  for (const auto& [dtype, fewest] : {std::pair{DType::ci4, 8}, {DType::ci8, 4}}) {
+    const std::string path = concat("the ", 32 / fewest, "-bit samples as they are");
+    expect_path(path, beams(3), {dtype, 301, 3, fewest}, 5e-3);
+    expect_path(path, beams(70), {dtype, 700, 2, 13 * fewest, Validity{{"antenna"}, 128}}, 5e-3,
+                128);
+    expect_path(path, powers, {dtype, 2001, 32, 72}, 5e-3);
   }
+  expect_path("a pass that makes tiles", powers, {DType::ci8, 2001, 32, 71}, 5e-3);
 }
 
 // With so many antennas, only some of a job's weights stay in shared memory from tile to tile.
 TEST_P(Paths, BeamformerOfManyAntennas) {
-  for (const auto& [dtype, pols] : {std::pair{DType::ci4, 2}, {DType::ci8, 2}, {DType::ci8, 1}}) {
+  for (const auto& [dtype, antennas, pols] : {std::tuple{DType::ci4, 504, 2},
+                                              {DType::ci8, 504, 2},
+                                              {DType::ci8, 503, 2},
+                                              {DType::ci8, 1008, 1},
+                                              {DType::ci4, 1024, 2}}) {
     expect_path(
         "beamform: ", "{block: beamform, directions: {l: {from: -0.5, to: 0.5, count: 130}, m: 0}}",
-        {dtype, 1100, 16, 1008 / pols, {}, Sideband::upper, pols}, 5e-3, 1280);
+        {dtype, 1100, 16, antennas, {}, Sideband::upper, pols}, 5e-3, 1280);
   }
 }
 
