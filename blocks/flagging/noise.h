@@ -65,7 +65,9 @@ FRINGE_HOST_DEVICE Mean clipped_mean(int rows, int columns, const Size& size) {
   for (int group = 0; group < groups; ++group) {
     const Eight some = Eight::sorted([&](int n) {
       const int row = ((2 * groups * n) + (2 * group) + 1) * rows / (16 * groups);
-      return size(row, ((((3 * n) + group) % 8 * 2) + 1) * columns / 16);
+      // Even steps could all fall between coarse channels.
+      const int column = ((((3 * n) + group) % 8 * 2) + 1) * columns / 16;
+      return size(row, (column + (columns > 32 ? n : 0)) % columns);
     });
     medians.add(some.median());
     drawn = drawn + some.count;
@@ -145,8 +147,9 @@ struct FindGains {
     const int first = std::min(strip * height, plane.frames - height);
     const int step = (plane.channels + 255) / 256;
     const Mean mean = clipped_mean(height, plane.channels / step, [&](int row, int column) {
-      return deviation<From>(plane, first + row, column * step) /
-             plane(plane.past_noises, (static_cast<int>(From) * plane.channels) + (column * step));
+      const int channel = (column * step) + (column % step);
+      return deviation<From>(plane, first + row, channel) /
+             plane(plane.past_noises, (static_cast<int>(From) * plane.channels) + channel);
     });
     const Four error = all(1.5F) / roots(mean.count);
     const Four gain = higher(lower(all(1), mean.value() + error), mean.value() - (0.5F * error));

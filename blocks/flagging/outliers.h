@@ -134,16 +134,17 @@ struct JudgeBoxes {
     const Four unlike = is_scatter ? higher(all(0), ratio - all(1)) : logarithms(ratio);
     const Four variance =
         (error * error) + all(is_scatter ? 0 : 0.002F + (0.35F / static_cast<float>(plane.seen)));
-    return total(if_below(all(0), relative_height, unlike * unlike / variance, all(0))) < 16;
+    return sum_of_known(if_below(all(0), relative_height, unlike * unlike / variance, all(0))) < 16;
   }
 
   // A notch in the bandpass lowers the noise as much as the amplitude. Interference does not.
-  // The very ends of a band are expected to be low.
+  // The very ends of a band are expected to be low, and a few frames do not show the noise.
   [[nodiscard]] FRINGE_HOST_DEVICE bool is_notch(const Plane& plane, int channel,
                                                  Four relative_height) const {
     const float depth = greatest(all(0) - or_else(relative_height, all(0)));
     if (boxes.is_broad() || depth <= 0) return false;
-    if (std::min(channel, plane.channels - 1 - channel) < 2) return true;
+    if (std::min(channel, plane.channels - 1 - channel) < 2 || plane.seen < Eight::size)
+      return true;
     const auto at = [&](int c) {
       return plane.has(0, c) ? plane(plane.flickers, c) : all(no_value);
     };

@@ -65,7 +65,12 @@ struct FindRipple {
     // On a very steep bandpass the fit is far off, and its noise is not that of this channel.
     const Four ripple = residual.sum / smooth;
     const Four sane = if_below(magnitudes(ripple - all(0.2F)), all(0.8F), ripple, all(no_value));
-    plane(plane.ripples, channel) = if_below(residual.count, all(4), all(no_value), sane);
+    // Two or three frames do not show the ripple, but on a faint sky it is below the noise. In one
+    // frame, the boxes are single samples already.
+    const Four faint = if_below(all(0.04F), plane(plane.noise_share, 0), all(0), all(no_value));
+    const int frames = plane.past + plane.frames;
+    const Four unknown = frames > 1 && frames < 4 ? faint : all(no_value);
+    plane(plane.ripples, channel) = if_below(residual.count, all(4), unknown, sane);
   }
 };
 

@@ -143,7 +143,7 @@ def short_kinds(ours, theirs):
 @needs_aoflagger
 @pytest.mark.parametrize("scene", ["faint source", "bright source"])
 def test_one_baseline_is_enough_for_every_kind(fringe, device, scene):
-    found, (lost, _) = compare(fringe, device, scene, 2)
+    found, (lost, _) = np.mean([compare(fringe, device, scene, 2, seed) for seed in range(3)], 0)
     assert not short_kinds(*found)
     assert lost.mean() < 0.01
 
@@ -166,7 +166,7 @@ def test_every_kind_is_found_in_the_whole_survey(fringe, device):
 
 
 # The sky's amplitude, the frames, the channels and the window.
-CLEAN_CASES = [(5, 60, 128, 128), (50, 10, 128, 128), (0, 100, 16, 128)]
+CLEAN_CASES = [(5, 60, 128, 128), (50, 10, 256, 128), (0, 100, 16, 128)]
 if WHOLE_SURVEY:
     CLEAN_CASES += [(sky, TIMES, CHANNELS, 128) for sky in (0, 3, 10, 100)] + [(10, 600, 64, 2)]
 

@@ -250,12 +250,15 @@ TEST_P(FlagVisibilities, GivesTheSameFlagsAtAnyGulpOrderOrLevel) {
   EXPECT_EQ(run(block, {data.recording()}, {device()}).only().weights, out.weights);
 }
 
-TEST_P(FlagVisibilities, TakesOneChannelOrOneFrame) {
+TEST_P(FlagVisibilities, TakesOneChannelOrAFewFrames) {
   Observed series(3, 1, 100, 1);
   series.add(30, [](int t, int, int) { return t == 50; });
   Observed snapshot(3, 200, 1, 1);
   snapshot.add(30, [](int, int c, int) { return c == 50; });
-  for (const Observed& data : {series, snapshot}) {
+  Observed three(3, 200, 3, 1);
+  three.add(0, [](int t, int, int) { return t == 2; });
+  three.amplify([](int t, int) { return t == 2 ? 30 : 1; });
+  for (const Observed& data : {series, snapshot, three}) {
     const auto [clean, spoilt] =
         data.flagged_by(run("{block: flag_visibilities}", {data.recording()}, {device()}).only());
     EXPECT_EQ(spoilt, 1);
