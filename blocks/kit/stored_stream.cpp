@@ -1,11 +1,11 @@
 #include "blocks/kit/stored_stream.h"
-#include "core/stream/label_lists.h"
 
 #include <algorithm>
 #include <cmath>
 #include <iomanip>
 
 #include "core/files/claims.h"
+#include "core/stream/label_lists.h"
 #include "core/stream/observation.h"
 
 namespace fringe {
@@ -28,12 +28,18 @@ std::string numbered_path(const std::string& path, std::int64_t number) {
 }
 
 bool same_labels(const Spec& a, const Spec& b) {
+  const auto same_antenna = [](const Antenna& x, const Antenna& y) {
+    constexpr double tolerance_m = 1e-3;  // Files hold positions on other axes, and round them.
+    return label::same_but_for_place(x, y) &&
+           std::hypot(x.enu_m[0] - y.enu_m[0], x.enu_m[1] - y.enu_m[1], x.enu_m[2] - y.enu_m[2]) <
+               tolerance_m;
+  };
   const auto same_telescope = [&](const Telescope& x, const Telescope& y) {
     constexpr double tolerance_rad = 1e-9;
     return x.name == y.name && x.feeds == y.feeds && x.x_orientation == y.x_orientation &&
            std::hypot(x.latitude_rad - y.latitude_rad, x.longitude_rad - y.longitude_rad) <
                tolerance_rad &&
-           std::ranges::equal(x.antennas, y.antennas, label::same_table_row);
+           std::ranges::equal(x.antennas, y.antennas, same_antenna);
   };
   return (a.telescope == b.telescope ||
           (a.telescope && b.telescope && same_telescope(*a.telescope, *b.telescope))) &&

@@ -39,12 +39,13 @@ inline bool same_antenna(const Antenna& a, const Antenna& b) {
                             [](double x, double y) { return std::abs(x - y) < tolerance_m; });
 }
 
-/// Also in all else that the table says of them.
-inline bool same_table_row(const Antenna& a, const Antenna& b) {
+/// In all that the antenna table says of them, but for where they stand.
+inline bool same_but_for_place(const Antenna& a, const Antenna& b) {
   const auto rest = [](const Antenna& own) {
-    return std::tie(own.delay_s, own.flagged, own.clock_rate, own.swapped, own.rotation_rad);
+    return std::tie(own.name, own.number, own.delay_s, own.flagged, own.clock_rate, own.swapped,
+                    own.rotation_rad);
   };
-  return same_antenna(a, b) && rest(a) == rest(b);
+  return rest(a) == rest(b);
 }
 
 }  // namespace fringe::label

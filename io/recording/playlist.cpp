@@ -32,7 +32,10 @@ bool same_telescope(const Telescope& a, const Telescope& b) {
     return std::tie(own.name, own.latitude_rad, own.longitude_rad, own.height_m, own.feeds,
                     own.x_orientation);
   };
-  return site(a) == site(b) && std::ranges::equal(a.antennas, b.antennas, label::same_table_row);
+  const auto same_row = [](const Antenna& x, const Antenna& y) {
+    return label::same_but_for_place(x, y) && x.enu_m == y.enu_m;
+  };
+  return site(a) == site(b) && std::ranges::equal(a.antennas, b.antennas, same_row);
 }
 
 // The first way in which one description cannot stand for the other, their times apart.
