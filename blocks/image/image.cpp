@@ -69,7 +69,6 @@ class Image : public Block, public detail::BridgesGaps, public detail::LogsBeams
   double spanned_ = 1;       // The frames that would fill its time, gaps included.
   std::int64_t added_ = 0;   // To the one under way.
 
-  Time last_end_;                      // Of the latest frame.
   std::map<std::string, Time> began_;  // The latest image of each phase centre.
 
   std::shared_ptr<detail::BeamLog> beam_log_ = std::make_shared<detail::BeamLog>();
@@ -251,8 +250,6 @@ class Image : public Block, public detail::BridgesGaps, public detail::LogsBeams
         track_->begin(number, std::min(frames_, left), sample_.span());
       }
       track_->add(frame, given, i);
-      if (in_.spec().clock)
-        last_end_ = in_.spec().clock->time_of(number).after(1, in_.spec().clock->rate);
       if (++added_ == frames_) finish_track(step, made++);
     }
     if (track_) step.produced(out_, made);
@@ -312,6 +309,12 @@ class Image : public Block, public detail::BridgesGaps, public detail::LogsBeams
     log_beam(step, index, std::exchange(added_, 0) < frames_);
   }
 
+  [[nodiscard]] Time middle_of_data(Time start) const {
+    const Clock& clock = *in_.spec().clock;
+    return start.plus(
+        clock.time_of(track_->last_frame()).after(1, clock.rate).seconds_since(start) / 2);
+  }
+
   void log_beam(Step& step, std::int64_t index, bool is_short = false) {
     if (sample_.size() == 0) return;
     const std::span<UvSample> slot =
@@ -319,10 +322,10 @@ class Image : public Block, public detail::BridgesGaps, public detail::LogsBeams
     executor().copy(slot.data(), sample_.data(), sample_.bytes());
     const std::vector<double>& hz = in_.spec().band->frequencies_hz;
     const Clock& clock = *out_.spec().clock;
-    const Time start = clock.time_of(step.first_frame(out_) + index);
     const Time middle = clock.middle_of(step.first_frame(out_) + index);
-    beam_log_->expect(middle, is_short ? start.plus(last_end_.seconds_since(start) / 2) : middle,
-                      std::reduce(hz.begin(), hz.end()) / static_cast<double>(hz.size()), slot);
+    beam_log_->expect(
+        middle, is_short ? middle_of_data(clock.time_of(step.first_frame(out_) + index)) : middle,
+        std::reduce(hz.begin(), hz.end()) / static_cast<double>(hz.size()), slot);
     if (!device().is_gpu()) return beam_log_->settle();
     step.then([this] { beam_log_->settle(); });
   }

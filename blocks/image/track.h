@@ -33,6 +33,8 @@ class Track {
   void add(const cf32* visibilities, const Weights& weights, std::int64_t index);
   /// Writes [set][Stokes][m][l], and their weights as shares of `frames` whole frames'.
   void finish(double frames, float* images, float* weights);
+  /// Of the sequence: the latest that was added.
+  [[nodiscard]] std::int64_t last_frame() const { return first_ + added_ - 1; }
   /// Whether the last image's weights took over a tenth more frames for granted than came.
   [[nodiscard]] bool has_foreseen_too_much() const {
     return reweighs() && added_ > sizes_.frames && 10 * count_ > 11 * added_;

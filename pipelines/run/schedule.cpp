@@ -70,54 +70,44 @@ bool are_other_parts(const ChangeRequest& a, const ChangeRequest& b) {
          b.param.starts_with(part_of_center);
 }
 
-/// Checks the changes of a schedule, in order of time, against the sky and the stream's times.
-class Checker {
- public:
-  /// `next` follows it, or is null. Fills in the request's scan.
-  void check_times(const Node& node, ChangeRequest& request, const ChangeRequest* next) {
-    const Spec& source = source_of(node);
-    const Time first = expected_start(source);
-    const std::optional<Time> end =
-        source.frames ? std::optional(source.clock->time_of(*source.frames)) : std::nullopt;
-    if (next != nullptr && std::abs(next->at->seconds_since(*request.at)) < 1e-10 &&
-        !are_other_parts(request, *next)) {
-      next->value.fail("the schedule sets ", next->block, ".", next->param, " twice at ",
-                       next->at->plus(1e-9).iso(3), "; give one of them another time");
-    }
-    if (end && end->seconds_since(*request.at) < 1e-10) {
-      node.state().warn(concat("the stream ends at ", end->iso(3),
-                               ", so some of the schedule will not be reached"));
-    }
-    if (!request.since && first.seconds_since(*request.at) > 1) {
-      node.state().warn(concat("the stream begins at ", first.iso(3),
-                               ", so what the schedule sets at ", request.at->iso(3),
-                               " holds from the start; check its date"));
-    }
-    start_ = std::max(*request.at, first).plus(1e-9);
-    until_ = next != nullptr ? next->at : end;
-    lasts_ = next == nullptr || next->at->seconds_since(start_) > 0;
-    if (lasts_ && begins_scan(request.param, request.value)) request.scan = {start_, until_};
+/// Checks a change's time against the stream's, and that of `next`, which follows it or is null.
+/// Returns when it is in force, unless `next` leaves it no time.
+std::optional<Scan> check_times(const Node& node, const ChangeRequest& request,
+                                const ChangeRequest* next) {
+  const Spec& source = source_of(node);
+  const Time first = expected_start(source);
+  const std::optional<Time> end =
+      source.frames ? std::optional(source.clock->time_of(*source.frames)) : std::nullopt;
+  if (next != nullptr && std::abs(next->at->seconds_since(*request.at)) < 1e-10 &&
+      !are_other_parts(request, *next)) {
+    next->value.fail("the schedule sets ", next->block, ".", next->param, " twice at ",
+                     next->at->plus(1e-9).iso(3), "; give one of them another time");
   }
-
-  /// For the same request, once its block has taken it.
-  void check_sky(const Node& node, const ChangeRequest& request) {
-    const Value* aim = &request.value;
-    if (request.param == "phase_center") centers_[&node] = request.value;
-    if (request.param.starts_with(part_of_center)) {
-      Value& center =
-          centers_.try_emplace(&node, node.description.settings.at("phase_center")).first->second;
-      center.set(request.param.substr(part_of_center.size()), request.value);
-      aim = &center;
-    }
-    if (lasts_ && !request.param.ends_with("sources")) check_horizon(node, *aim, start_, until_);
+  if (end && end->seconds_since(*request.at) < 1e-10) {
+    node.state().warn(concat("the stream ends at ", end->iso(3),
+                             ", so some of the schedule will not be reached"));
   }
+  if (!request.since && first.seconds_since(*request.at) > 1) {
+    node.state().warn(concat("the stream begins at ", first.iso(3),
+                             ", so what the schedule sets at ", request.at->iso(3),
+                             " holds from the start; check its date"));
+  }
+  const Time start = std::max(*request.at, first).plus(1e-9);
+  if (next == nullptr) return Scan{start, end};
+  return next->at->seconds_since(start) > 0 ? std::optional(Scan{start, next->at}) : std::nullopt;
+}
 
- private:
-  std::map<const Node*, Value> centers_;
-  Time start_;
-  std::optional<Time> until_;
-  bool lasts_ = true;
-};
+/// The change's value; or for a part of a phase centre, the whole. `centers` has each block's
+/// latest.
+const Value& aim_of(const Node& node, const ChangeRequest& request,
+                    std::map<const Node*, Value>& centers) {
+  if (request.param == "phase_center") centers[&node] = request.value;
+  if (!request.param.starts_with(part_of_center)) return request.value;
+  Value& center =
+      centers.try_emplace(&node, node.description.settings.at("phase_center")).first->second;
+  center.set(request.param.substr(part_of_center.size()), request.value);
+  return center;
+}
 
 }  // namespace
 
@@ -146,19 +136,25 @@ void queue_schedule(const Description& description, const Graph& graph, Run& run
     }
   }
   std::ranges::stable_sort(requests, {}, &ChangeRequest::at);
-  Checker checker;
+  std::map<const Node*, Value> centers;
   for (auto request = requests.begin(); request != requests.end(); ++request) {
     const Node* node = node_of(request->block);
     const auto next = std::find_if(std::next(request), requests.end(),
                                    [&](const auto& later) { return follows(later, *request); });
-    if (node != nullptr)
-      checker.check_times(*node, *request, next != requests.end() ? &*next : nullptr);
+    const std::optional<Scan> in_force =
+        node != nullptr ? check_times(*node, *request, next != requests.end() ? &*next : nullptr)
+                        : std::nullopt;
+    if (in_force && begins_scan(request->param, request->value)) request->scan = *in_force;
     try {
       run.check(*request);
     } catch (const ConfigError& error) {
       throw ConfigError(request->value.where(), "in the schedule: ", error.what());
     }
-    if (node != nullptr) checker.check_sky(*node, *request);
+    if (node != nullptr) {
+      const Value& aim = aim_of(*node, *request, centers);
+      if (in_force && !request->param.ends_with("sources"))
+        check_horizon(*node, aim, *in_force->from, in_force->until);
+    }
     run.change(*request);
   }
 }
