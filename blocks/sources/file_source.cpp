@@ -4,6 +4,7 @@
 
 #include "blocks/kit/unpacker.h"
 #include "core/stream/provenance.h"
+#include "core/text/text.h"
 #include "io/recording/input_file.h"
 #include "io/recording/join.h"
 
@@ -12,7 +13,7 @@ namespace fringe {
 Playlist::Options FileSource::options() const {
   Playlist::Options options{.sort_by_time = path_->size() == 1, .duration = *duration_};
   if (start_.given()) {
-    if (looks_like_date(start_->text())) {
+    if (detail::looks_like_date(start_->text())) {
       options.start = parse<Time>(*start_);
     } else {
       options.start = parse<Duration>(*start_);

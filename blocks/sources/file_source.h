@@ -61,11 +61,6 @@ class FileSource : public Block {
   std::chrono::steady_clock::time_point sequence_start_;
 };
 
-/// Whether the text starts as 2024-06-27 does.
-inline bool looks_like_date(std::string_view text) {
-  return text.size() >= 10 && text[4] == '-' && text[7] == '-';
-}
-
 /// Axes with their lengths, outermost first: `{antenna: 4, pol: 2}`. In a list, an axis may be just
 /// a name, which gives it the length 0.
 template <>

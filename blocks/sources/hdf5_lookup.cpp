@@ -44,7 +44,7 @@ std::vector<std::string> json_values(const hdf5::Data& data, const std::string& 
 std::string time_text(const Value& word, const std::string& unit,
                       const std::function<void(const char*)>& warn) {
   const std::string& text = word.text();
-  if (unit.empty() && looks_like_date(text)) return text;
+  if (unit.empty() && detail::looks_like_date(text)) return text;
   const Rational exact = Rational::parse(text);
   const std::int64_t whole = exact.numerator() / exact.denominator();
   const std::int64_t rest = exact.numerator() % exact.denominator();

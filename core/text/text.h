@@ -20,4 +20,9 @@ inline std::string_view trim(std::string_view text) {
   return text.substr(0, text.find_last_not_of(blanks) + 1);
 }
 
+/// Whether the text starts as 2024-06-27 does.
+inline bool looks_like_date(std::string_view text) {
+  return text.size() >= 10 && text[4] == '-' && text[7] == '-';
+}
+
 }  // namespace fringe::detail

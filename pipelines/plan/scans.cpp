@@ -1,6 +1,7 @@
 #include "pipelines/plan/scans.h"
 
 #include "core/stream/observation.h"
+#include "core/text/text.h"
 
 namespace fringe::detail {
 
@@ -16,8 +17,7 @@ Time expected_start(const Spec& source) {
 ScheduledTime ScheduledTime::of(const Value& at, const Spec& source, const std::string& block) {
   if (!source.clock)
     at.fail("the stream of '", block, "' has no clock, so nothing can be scheduled");
-  const std::string& text = at.text();
-  if (text.size() >= 10 && text[4] == '-' && text[7] == '-') {
+  if (looks_like_date(at.text())) {
     if (!has_date(source))
       at.fail("the stream has no date; give the source a 'start_time', or 'at' a duration");
     return {parse<Time>(at)};

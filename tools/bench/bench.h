@@ -43,6 +43,9 @@ class Context {
   std::optional<double> copy_bytes_per_s_;
 };
 
+/// The upper one of an even number, and 0 of none.
+double median(std::vector<double> values);
+
 /// The median time of `work`, after one warm-up. On a GPU it is taken with events on the
 /// executor's stream.
 double median_seconds(Executor& executor, int repeats, const std::function<void()>& work);

@@ -17,11 +17,6 @@ struct Verdicts {
   std::int64_t accused = 0;
 };
 
-double median(std::vector<double> values) {
-  std::ranges::sort(values);
-  return values.empty() ? 0 : values[values.size() / 2];
-}
-
 /// Looks at a sample of each frame's flags, or at every record.
 class ReadVerdicts : public Block {
  public:

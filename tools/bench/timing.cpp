@@ -24,6 +24,11 @@ double Context::copy_bytes_per_s() {
   return *copy_bytes_per_s_;
 }
 
+double median(std::vector<double> values) {
+  std::ranges::sort(values);
+  return values.empty() ? 0 : values[values.size() / 2];
+}
+
 double median_seconds(Executor& executor, int repeats, const std::function<void()>& work) {
   namespace gpu = detail::gpu;
   std::vector<double> seconds(repeats);
@@ -46,8 +51,7 @@ double median_seconds(Executor& executor, int repeats, const std::function<void(
       time = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
     }
   }
-  std::ranges::sort(seconds);
-  return seconds[seconds.size() / 2];
+  return median(seconds);
 }
 
 }  // namespace fringe::bench

@@ -127,11 +127,6 @@ Rate block_rate(const Case& each, const Route& route, double seconds) {
           1 - (static_cast<double>(received(end)) / static_cast<double>(sent))};
 }
 
-double median(std::vector<double> values) {
-  std::ranges::sort(values);
-  return values[values.size() / 2];
-}
-
 using Measure = std::function<Rate(double seconds)>;
 
 /// Runs the two in turns. Reports their delivered rates and, if asked, those for each busy core.
